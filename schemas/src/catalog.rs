@@ -1,0 +1,203 @@
+//! Databases and tables as the catalog holds them. Names of databases, tables and columns are in lower case.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::HiveType;
+
+pub type Properties = BTreeMap<String, String>;
+
+/// The number of a commit. Version 0 is the empty catalog.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Version(pub u64);
+
+macro_rules! identifiers {
+    ($($(#[$doc:meta])* $name:ident),*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        pub struct $name(pub Uuid);
+
+        impl $name {
+            pub fn generate() -> Self {
+                Self(Uuid::now_v7())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+identifiers!(
+    /// Tells a database from a later one of the same name.
+    DatabaseId,
+    /// Follows a table through renames, and tells it from a later table of the same name.
+    TableId,
+    /// Names a file's content, which a path never does.
+    FileId,
+    /// Names one run of a statement, so that a retried commit is recognised.
+    StatementId,
+    SessionId
+);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+/// A directory, as a URI: `file:/data/raw` on the machine, `dfs:/user/hive/warehouse` in the home's `dfs` folder.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Location(pub String);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Database {
+    pub id: DatabaseId,
+    pub name: String,
+    pub comment: Option<String>,
+    pub location: Location,
+    pub owner: String,
+    pub properties: Properties,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: HiveType,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, ty: HiveType) -> Self {
+        Self { name: name.into(), ty, comment: None }
+    }
+}
+
+/// How rows lie in files: what Hive calls a storage descriptor, less the location.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Storage {
+    /// The columns in the files; partition keys are not among them.
+    pub columns: Vec<Column>,
+    /// Hive's class names, which other engines need.
+    pub serde: String,
+    pub input_format: String,
+    pub output_format: String,
+    pub serde_properties: Properties,
+    pub buckets: Option<Buckets>,
+    pub skew: Option<Skew>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Buckets {
+    pub columns: Vec<String>,
+    pub sorted_by: Vec<SortColumn>,
+    pub count: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct SortColumn {
+    pub name: String,
+    pub ascending: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Skew {
+    pub columns: Vec<String>,
+    pub values: Vec<Vec<String>>,
+    pub as_directories: bool,
+}
+
+/// Which of Hive's two hashes places a row in its bucket.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum BucketingVersion {
+    /// Java's `hashCode`.
+    V1,
+    /// Murmur3.
+    V2,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TableKind {
+    Managed,
+    External,
+    View,
+    MaterializedView,
+}
+
+/// The query behind a view.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ViewDefinition {
+    pub query: String,
+    /// The database in which the query's unqualified names are looked up.
+    pub database: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Constraint {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub rule: ConstraintRule,
+    /// Whether writes check or apply it (ENABLE).
+    pub enabled: bool,
+    pub rely: bool,
+}
+
+/// Expressions are kept as HiveQL text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ConstraintRule {
+    PrimaryKey,
+    Unique,
+    NotNull,
+    Default(String),
+    Check(String),
+    ForeignKey { table: TableName, columns: Vec<String> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Table {
+    pub id: TableId,
+    pub name: TableName,
+    pub kind: TableKind,
+    pub owner: String,
+    /// Seconds since the epoch.
+    pub created_at: i64,
+    /// A view has none.
+    pub location: Option<Location>,
+    pub storage: Storage,
+    pub partition_keys: Vec<Column>,
+    /// TBLPROPERTIES; the table's comment is under `comment`, as in Hive.
+    pub properties: Properties,
+    pub view: Option<ViewDefinition>,
+    pub constraints: Vec<Constraint>,
+}
+
+impl Table {
+    /// What `select *` gives: the stored columns, then the partition keys.
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.storage.columns.iter().chain(&self.partition_keys)
+    }
+
+    pub fn bucketing_version(&self) -> BucketingVersion {
+        match self.properties.get("bucketing_version").map(String::as_str) {
+            Some("2") => BucketingVersion::V2,
+            _ => BucketingVersion::V1,
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Settings: each one that Skep acts on is declared here once, with its type, default and help.
+//!
+//! `set` takes any other key too, and only echoes it, unless it starts with `skep.`.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use crate::{Error, Result};
+
+/// A declared setting, whose value is a `T`.
+pub struct Setting<T> {
+    pub key: &'static str,
+    default: &'static str,
+    value: PhantomData<T>,
+}
+
+/// A declared setting, whatever its type.
+pub struct Declaration {
+    pub key: &'static str,
+    pub default: &'static str,
+    pub help: &'static str,
+    accepts: fn(&str) -> bool,
+    expected: &'static str,
+}
+
+/// A type that a setting can have.
+pub trait SettingValue: Sized + Default {
+    const EXPECTED: &'static str;
+    fn parse(text: &str) -> Option<Self>;
+}
+
+impl SettingValue for String {
+    const EXPECTED: &'static str = "text";
+    fn parse(text: &str) -> Option<Self> {
+        Some(text.to_owned())
+    }
+}
+
+impl SettingValue for bool {
+    const EXPECTED: &'static str = "true or false";
+    fn parse(text: &str) -> Option<Self> {
+        text.trim().to_ascii_lowercase().parse().ok()
+    }
+}
+
+impl SettingValue for i64 {
+    const EXPECTED: &'static str = "a whole number";
+    fn parse(text: &str) -> Option<Self> {
+        text.trim().parse().ok()
+    }
+}
+
+/// A number of bytes, written as `1048576`, `512MB` or `2g`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Bytes(pub u64);
+
+impl SettingValue for Bytes {
+    const EXPECTED: &'static str = "a size such as 512MB";
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim().to_ascii_lowercase();
+        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit.trim().trim_end_matches('b'))?;
+        number.parse::<u64>().ok()?.checked_mul(1 << (10 * power)).map(Bytes)
+    }
+}
+
+macro_rules! declare {
+    ($($name:ident: $ty:ty = $key:literal, $default:literal, $help:literal;)*) => {
+        $(
+            #[doc = $help]
+            pub const $name: Setting<$ty> = Setting { key: $key, default: $default, value: PhantomData };
+        )*
+        pub const DECLARED: &[Declaration] = &[$(Declaration {
+            key: $key,
+            default: $default,
+            help: $help,
+            accepts: |text| <$ty as SettingValue>::parse(text).is_some(),
+            expected: <$ty as SettingValue>::EXPECTED,
+        }),*];
+    };
+}
+
+declare! {
+    DEFAULT_FS: String = "fs.defaultFS", "dfs:///", "Where paths without a scheme lie: `dfs:///`, the folder `dfs` in the home, or `file:///`.";
+    WAREHOUSE_DIR: String = "hive.metastore.warehouse.dir", "/user/hive/warehouse", "The directory of new databases and of the tables of `default`.";
+    QUEUE: String = "mapreduce.job.queuename", "default", "The queue in which statements run.";
+    REDUCERS: i64 = "mapreduce.job.reduces", "-1", "How many groups, and so files, DISTRIBUTE BY, SORT BY and CLUSTER BY make; below 1, one.";
+    IGNORE_ERRORS: bool = "hive.cli.errors.ignore", "false", "Go on with a script after a failed statement.";
+    PRINT_HEADER: bool = "hive.cli.print.header", "false", "Print column names before rows.";
+    UNIQUE_COLUMN_NAMES: bool = "hive.resultset.use.unique.column.names", "true", "Name the columns of `select *` as `table.column`.";
+    DYNAMIC_PARTITION: bool = "hive.exec.dynamic.partition", "true", "Allow inserts whose rows choose their partitions.";
+    DYNAMIC_PARTITION_MODE: String = "hive.exec.dynamic.partition.mode", "strict", "`strict` wants one static partition value in each dynamic insert; `nonstrict` does not.";
+    MAX_DYNAMIC_PARTITIONS: i64 = "hive.exec.max.dynamic.partitions", "1000", "The most partitions that one dynamic insert may write.";
+    ERROR_ON_EMPTY_PARTITION: bool = "hive.error.on.empty.partition", "false", "Fail a dynamic insert that writes no rows.";
+    MAPRED_MODE: String = "hive.mapred.mode", "", "`strict` turns all the `hive.strict.checks` on, and `nonstrict` turns them off.";
+    STRICT_CARTESIAN: bool = "hive.strict.checks.cartesian.product", "false", "Refuse joins that have no equality between their sides.";
+    STRICT_PARTITION_FILTER: bool = "hive.strict.checks.no.partition.filter", "false", "Refuse to read a partitioned table with no filter on its keys.";
+    STRICT_ORDER_BY: bool = "hive.strict.checks.orderby.no.limit", "false", "Refuse ORDER BY without LIMIT.";
+    STRICT_TYPES: bool = "hive.strict.checks.type.safety", "true", "With `hive.mapred.mode=strict`, refuse to compare a BIGINT with text or a DOUBLE.";
+    GROUP_BY_POSITION: bool = "hive.groupby.position.alias", "false", "Read `GROUP BY 1` as the first selected column.";
+    ORDER_BY_POSITION: bool = "hive.orderby.position.alias", "true", "Read `ORDER BY 1` as the first selected column.";
+    BY_POSITION: bool = "hive.groupby.orderby.position.alias", "false", "Turns on both of the position settings.";
+    QUOTED_IDENTIFIERS: String = "hive.support.quoted.identifiers", "column", "`none` reads a back-quoted name in a select list as a regular expression.";
+
+    COMPRESS_OUTPUT: bool = "hive.exec.compress.output", "false", "Compress the text files that inserts write.";
+    OUTPUT_CODEC: String = "mapreduce.output.fileoutputformat.compress.codec", "org.apache.hadoop.io.compress.DefaultCodec", "The codec for compressed text.";
+    PARQUET_COMPRESSION: String = "parquet.compression", "SNAPPY", "The codec for Parquet, where the table's properties name none.";
+
+    LOAD_CHECK: bool = "skep.load.check", "true", "Refuse to load a file that plainly is not the table's.";
+    MEMORY_LIMIT: Bytes = "skep.memory.limit", "0", "The memory that a statement's operators may hold; 0 is three quarters of the machine's or its cgroup's.";
+    RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";
+    HTTP_PORT: i64 = "skep.http.port", "8420", "The port of the REST API.";
+}
+
+/// Older spellings, and the keys that they stand for.
+const ALIASES: &[(&str, &str)] = &[
+    ("fs.default.name", DEFAULT_FS.key),
+    ("mapred.job.queue.name", QUEUE.key),
+    ("tez.queue.name", QUEUE.key),
+    ("mapred.reduce.tasks", REDUCERS.key),
+    ("mapred.output.compression.codec", OUTPUT_CODEC.key),
+];
+
+/// Hive's defaults for tuning keys that scripts ask for. Skep only echoes them.
+const INERT_DEFAULTS: &[(&str, &str)] = &[
+    ("hive.auto.convert.join", "true"),
+    ("hive.exec.max.created.files", "100000"),
+    ("hive.exec.max.dynamic.partitions.pernode", "100"),
+    ("hive.exec.mode.local.auto", "false"),
+    ("hive.mapjoin.smalltable.filesize", "25000000"),
+];
+
+/// The settings of one session.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    values: BTreeMap<String, String>,
+}
+
+fn canonical(key: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, key)| key)
+}
+
+fn defaults() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let declared = DECLARED.iter().map(|setting| (setting.key, setting.default));
+    declared.filter(|(_, default)| !default.is_empty()).chain(INERT_DEFAULTS.iter().copied())
+}
+
+impl Settings {
+    pub fn get<T: SettingValue>(&self, setting: &Setting<T>) -> T {
+        T::parse(self.values.get(setting.key).map_or(setting.default, String::as_str)).unwrap_or_default()
+    }
+
+    /// One of the `hive.strict.checks`, which `hive.mapred.mode` overrides.
+    pub fn strict(&self, check: &Setting<bool>) -> bool {
+        match self.get(&MAPRED_MODE).as_str() {
+            "" => self.get(check),
+            mode => mode != "nonstrict",
+        }
+    }
+
+    /// The value of any key as text, or its default.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        let key = canonical(key);
+        let default = || defaults().find(|(known, _)| *known == key).map(|(_, default)| default);
+        self.values.get(key).map(String::as_str).or_else(default)
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let key = canonical(key);
+        match DECLARED.iter().find(|setting| setting.key == key) {
+            Some(setting) if !(setting.accepts)(value) => {
+                return Err(Error::invalid(format!("{key} takes {}, not '{value}'", setting.expected)));
+            }
+            None if key.starts_with("skep.") => {
+                let known = DECLARED.iter().map(|setting| setting.key);
+                return Err(Error::not_found(format!("there is no setting {key}")).suggest(key, known));
+            }
+            _ => {}
+        }
+        self.values.insert(key.to_owned(), value.to_owned());
+        Ok(())
+    }
+
+    /// Every key that has a value or a default, in order.
+    pub fn all(&self) -> BTreeMap<&str, &str> {
+        let mut all: BTreeMap<&str, &str> = defaults().collect();
+        all.extend(self.values.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        all
+    }
+}
