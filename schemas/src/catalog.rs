@@ -63,6 +63,38 @@ impl fmt::Display for TableName {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Location(pub String);
 
+impl Location {
+    pub fn join(&self, relative: &str) -> Self {
+        match relative {
+            "" => self.clone(),
+            _ => Self(format!("{}/{relative}", self.0.trim_end_matches('/'))),
+        }
+    }
+
+    /// The last part of the path.
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The root has none.
+    pub fn parent(&self) -> Option<Self> {
+        let (parent, _) = self.0.rsplit_once('/').filter(|(_, name)| !name.is_empty())?;
+        Some(Self(if parent.contains('/') { parent.to_owned() } else { format!("{parent}/") }))
+    }
+
+    /// The path from `ancestor` down to here, which is empty if they are the same.
+    pub fn below(&self, ancestor: &Self) -> Option<&str> {
+        let rest = self.0.strip_prefix(ancestor.0.trim_end_matches('/'))?;
+        if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Database {
     pub id: DatabaseId,
@@ -71,6 +103,35 @@ pub struct Database {
     pub location: Location,
     pub owner: String,
     pub properties: Properties,
+}
+
+impl Database {
+    pub const DEFAULT: &str = "default";
+
+    /// The database that is there before any commit.
+    pub fn initial() -> Self {
+        Self {
+            id: DatabaseId(Uuid::nil()),
+            name: Self::DEFAULT.to_owned(),
+            comment: Some("Default Hive database".to_owned()),
+            location: Location("dfs:/user/hive/warehouse".to_owned()),
+            owner: "public".to_owned(),
+            properties: Properties::new(),
+        }
+    }
+}
+
+/// What CREATE FUNCTION records.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Function {
+    pub database: String,
+    pub name: String,
+    pub class: String,
+    /// Pairs of a kind (`jar`, `file` or `archive`) and a URI.
+    pub resources: Vec<(String, String)>,
+    pub owner: String,
+    /// Seconds since the epoch.
+    pub created_at: i64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -186,9 +247,17 @@ pub struct Table {
     pub properties: Properties,
     pub view: Option<ViewDefinition>,
     pub constraints: Vec<Constraint>,
+    /// It belongs to one session, and never enters the log.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub temporary: bool,
 }
 
 impl Table {
+    /// Whether dropping the table, or a partition, takes the files too.
+    pub fn owns_files(&self) -> bool {
+        matches!(self.kind, TableKind::Managed | TableKind::MaterializedView)
+    }
+
     /// What `select *` gives: the stored columns, then the partition keys.
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
         self.storage.columns.iter().chain(&self.partition_keys)

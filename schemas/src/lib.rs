@@ -4,6 +4,7 @@
 
 pub mod catalog;
 pub mod error;
+pub mod events;
 pub mod partition;
 pub mod settings;
 pub mod statistics;

@@ -1,11 +1,13 @@
 //! Partitions, and the way Hive spells them as directories.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{Column, Location, Properties, Storage};
+use crate::catalog::{Column, Location, Properties, Storage, Table};
+use crate::{Error, Result};
 
 /// The value of the partition that takes rows whose key is NULL or empty.
 pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -27,10 +29,32 @@ pub struct Partition {
     pub name: PartitionName,
     pub location: PartitionLocation,
     /// The columns and format that the partition was written with, which a later ALTER TABLE leaves alone.
-    pub storage: Storage,
+    pub storage: Arc<Storage>,
     pub properties: Properties,
     /// Seconds since the epoch.
     pub created_at: i64,
+}
+
+impl Partition {
+    /// A partition in its usual place, with the table's storage.
+    pub fn of(table: &Table, name: PartitionName, created_at: i64) -> Self {
+        let location = PartitionLocation::Relative(name.path(&table.partition_keys));
+        Self { name, location, storage: Arc::new(table.storage.clone()), properties: Properties::new(), created_at }
+    }
+
+    pub fn directory(&self, table: &Table) -> Result<Location> {
+        self.location.directory(table)
+    }
+}
+
+impl PartitionLocation {
+    pub fn directory(&self, table: &Table) -> Result<Location> {
+        match (self, &table.location) {
+            (Self::Absolute(location), _) => Ok(location.clone()),
+            (Self::Relative(path), Some(root)) => Ok(root.join(path)),
+            (Self::Relative(_), None) => Err(Error::invalid(format!("{} is a view, which has no files", table.name))),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

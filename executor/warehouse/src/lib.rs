@@ -1,1 +1,159 @@
-//! skep-warehouse
+//! The home: its catalog, shared among processes, and the files that the catalog describes.
+//!
+//! A statement reads one [`Snapshot`], writes files into a [`Scratch`] folder, and hands one [`Change`] to
+//! [`Warehouse::commit`]:
+//!
+//! ```text
+//! let warehouse = Warehouse::open(home)?.session();
+//! let snapshot = warehouse.snapshot()?;
+//! let table = snapshot.table(&name)?;
+//! let staging = warehouse.staging()?;
+//! let path = staging.new_file();                       // write the rows here
+//! let mut change = Change::new(&snapshot, origin);
+//! change.write(&table, PartitionName::default(), WriteMode::Append, vec![NewFile::new(path, "000000_0")]);
+//! warehouse.commit(change)?;
+//! ```
+//!
+//! The commit links the files into a store by id, syncs them, appends to the log, and then publishes them in the
+//! table's directory. `docs/storage.md` has the protocol. Every call blocks, and nothing here knows SQL or Arrow.
+
+mod change;
+mod commit;
+mod disk;
+mod holder;
+mod listing;
+mod paths;
+mod retention;
+mod scratch;
+mod sharing;
+mod snapshot;
+mod store;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use skep_schemas::catalog::Location;
+use skep_schemas::events::Commit;
+use skep_schemas::{Result, Version};
+
+pub use change::{Change, Committed, NewFile, Operation, WriteMode};
+pub use disk::{Disk, LocalDisk};
+pub use listing::{Stamp, is_hidden};
+pub use paths::Paths;
+pub use scratch::Scratch;
+pub use sharing::Packed;
+pub use skep_metastore::PartitionRange;
+pub use snapshot::{DataFile, Snapshot};
+
+use crate::sharing::Catalog;
+
+/// How a home is kept.
+#[derive(Clone)]
+pub struct Options {
+    pub disk: Arc<dyn Disk>,
+    /// How long displaced files stay recoverable.
+    pub retention: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { disk: Arc::new(LocalDisk), retention: Duration::from_secs(7 * 24 * 3600) }
+    }
+}
+
+/// A handle on a home. Clones share temporary tables; [`Warehouse::session`] makes one that does not.
+#[derive(Clone)]
+pub struct Warehouse {
+    catalog: Arc<Catalog>,
+    temporary: Arc<Mutex<Option<Arc<Temporary>>>>,
+}
+
+/// A session's temporary tables: a second, private catalog in a folder that ends with the session.
+struct Temporary {
+    catalog: Arc<Catalog>,
+    folder: Scratch,
+}
+
+impl Warehouse {
+    /// Opens the home, making it on first use, and finishes whatever a crash left unpublished.
+    pub fn open(home: &Path) -> Result<Self> {
+        Self::open_with(home, Options::default())
+    }
+
+    pub fn open_with(home: &Path, options: Options) -> Result<Self> {
+        let catalog = Catalog::new(Paths::create(home, &*options.disk)?, options);
+        catalog.head()?;
+        Ok(Self { catalog: Arc::new(catalog), temporary: Arc::default() })
+    }
+
+    /// The same home, with temporary tables of its own.
+    pub fn session(&self) -> Self {
+        Self { catalog: self.catalog.clone(), temporary: Arc::default() }
+    }
+
+    pub fn paths(&self) -> &Paths {
+        self.catalog.paths()
+    }
+
+    /// The latest version.
+    pub fn version(&self) -> Result<Version> {
+        Ok(self.catalog.head()?.version)
+    }
+
+    /// The present, which stays readable for as long as a clone of the snapshot lives.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let temporary = self.temporary.lock().clone();
+        let overlay = temporary.map(|temporary| Snapshot::take(temporary.catalog.clone(), None)).transpose()?;
+        Snapshot::take(self.catalog.clone(), overlay)
+    }
+
+    /// A folder for one statement's new files. Keep it until the commit returns.
+    pub fn staging(&self) -> Result<Scratch> {
+        Scratch::create(&self.paths().scratch())
+    }
+
+    /// Makes all of `change` durable, or none of it. After [`skep_schemas::ErrorKind::Conflict`], plan the statement
+    /// again on a new snapshot.
+    pub fn commit(&self, change: Change) -> Result<Committed> {
+        let (lasting, temporary) = change.split_temporary();
+        disk::sync_all(self.catalog.disk(), lasting.staged_files())?;
+        let committed = self.catalog.commit(lasting)?;
+        if let Some(change) = temporary {
+            self.temporary()?.catalog.commit(change)?;
+        }
+        Ok(committed)
+    }
+
+    /// A new directory for a temporary table.
+    pub fn temporary_location(&self) -> Result<Location> {
+        self.paths().location(&self.temporary()?.folder.path().join("tables").join(uuid::Uuid::now_v7().to_string()))
+    }
+
+    /// Up to `limit` commits, from `first` on.
+    pub fn commits(&self, first: Version, limit: usize) -> Result<Vec<Commit>> {
+        self.catalog.commits(first, limit)
+    }
+
+    /// Checks the hash chain, and that replaying the log gives exactly the stored views.
+    pub fn verify(&self) -> Result<()> {
+        self.catalog.verify()
+    }
+
+    /// Hands the catalog to the other processes, as dropping the last handle does. Call it before `process::exit`.
+    pub fn close(&self) {
+        self.temporary.lock().take();
+        self.catalog.release();
+    }
+
+    fn temporary(&self) -> Result<Arc<Temporary>> {
+        let mut slot = self.temporary.lock();
+        if let Some(temporary) = &*slot {
+            return Ok(temporary.clone());
+        }
+        let folder = self.staging()?;
+        let catalog = Arc::new(Catalog::new(self.paths().with_state_in(folder.path())?, Options::default()));
+        Ok(slot.insert(Arc::new(Temporary { catalog, folder })).clone())
+    }
+}

@@ -1,0 +1,288 @@
+//! Operations on files. Each first adopts what others did to the directory, so that the log has all that it displaces.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use hashbrown::{HashMap, HashSet};
+use skep_metastore::SideRecord;
+use skep_schemas::catalog::{FileId, Location};
+use skep_schemas::events::{Digest, Event, FileRecord, Target};
+use skep_schemas::statistics::FileStatistics;
+use skep_schemas::{Error, Result, Version};
+
+use super::{Plan, guard};
+use crate::listing::{self, Listed};
+use crate::sharing::Packed;
+use crate::{NewFile, Stamp, is_hidden, store};
+
+/// How much of a directory a write displaces.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    Nothing,
+    /// What a table's readers see. Hive leaves the hidden files of a table that it overwrites.
+    Visible,
+    Everything,
+}
+
+/// `name` and then Hive's alternatives to it: `000000_0_copy_1`, `tea_copy_1.tsv`.
+pub(super) fn candidates(name: &str) -> impl Iterator<Item = String> {
+    let (stem, extension) = name.split_at(name.rfind('.').filter(|dot| *dot > 0).unwrap_or(name.len()));
+    std::iter::once(name.to_owned()).chain((1u64..).map(move |copy| format!("{stem}_copy_{copy}{extension}")))
+}
+
+impl Plan<'_, '_> {
+    /// Puts `files` in a directory, in place of `extent` of what is there.
+    pub(super) fn replace(
+        &mut self,
+        directory: &Location,
+        target: Option<Target>,
+        extent: Extent,
+        files: &[NewFile],
+    ) -> Result<()> {
+        let directory = self.holder.paths.canonical(directory)?;
+        let path = self.writable(&directory)?;
+        let mut retired = Vec::new();
+        if extent == Extent::Nothing {
+            self.observe(&directory)?;
+        } else {
+            guard::check_displaceable(&self.holder.paths, &directory)?;
+            self.check_no_other_table(&directory, target.as_ref())?;
+            let mut tree = self.observe_tree(&directory, extent == Extent::Everything)?;
+            retired = tree.remove(&directory).unwrap_or_default();
+            self.retire_all(tree, &target)?;
+            for name in
+                listing::directory(&path)?.1.iter().filter(|name| extent == Extent::Everything || !is_hidden(name))
+            {
+                self.record(Event::DirectoryRemoved(directory.join(name)))?;
+            }
+        }
+        self.keep(&directory, &retired)?;
+
+        let mut taken: HashSet<_> = self.view().files(&directory)?.into_iter().map(|file| file.name).collect();
+        for file in &retired {
+            taken.remove(&file.name);
+        }
+        let mut added = Vec::new();
+        for file in files {
+            let is_free =
+                |name: &String| !taken.contains(name) && (extent != Extent::Nothing || !path.join(name).is_dir());
+            let name = candidates(&file.name).find(is_free).unwrap_or_default();
+            guard::check_file_name(&path, &name)?;
+            taken.insert(name.clone());
+            let metadata = std::fs::metadata(&file.path).map_err(|cause| Error::io("read", &file.path, cause))?;
+            let (id, Stamp { size, modified }) = (FileId::generate(), Stamp::from(&metadata));
+            added.push(FileRecord { id, name, size, modified, statistics: self.statistics(&file.statistics)? });
+            self.kept.push((file.path.clone(), id));
+        }
+        self.record(Event::FilesReplaced { directory, target, retired, added })
+    }
+
+    pub(super) fn create_directory(&mut self, directory: &Location) -> Result<()> {
+        let directory = self.holder.paths.canonical(directory)?;
+        self.holder.paths.check_not_internal(&directory)?;
+        // One that is there may be read-only, or about to be removed by a commit that is not yet published.
+        if !self.holder.paths.path(&directory)?.is_dir() {
+            self.writable(&directory)?;
+        }
+        self.record(Event::DirectoryCreated(directory))
+    }
+
+    /// A table's directory may hold no other table. One that `dfs -rm` removes may.
+    pub(super) fn remove_directory(&mut self, directory: &Location, target: Option<Target>) -> Result<()> {
+        let directory = self.holder.paths.canonical(directory)?;
+        guard::check_displaceable(&self.holder.paths, &directory)?;
+        if target.is_some() {
+            self.check_no_other_table(&directory, target.as_ref())?;
+        }
+        let tree = self.observe_tree(&directory, true)?;
+        self.retire_all(tree, &target)?;
+        self.record(Event::DirectoryRemoved(directory))
+    }
+
+    /// Removes a directory if it is empty by then, and no table's.
+    pub(super) fn remove_if_empty(&mut self, directory: &Location) -> Result<()> {
+        let directory = self.holder.paths.canonical(directory)?;
+        if guard::check_displaceable(&self.holder.paths, &directory).is_ok()
+            && self.view().roots_below(&directory)?.is_empty()
+        {
+            self.record(Event::DirectoryPruned(directory))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_files(&mut self, directory: &Location, files: &[(String, Stamp)]) -> Result<()> {
+        let directory = self.holder.paths.canonical(directory)?;
+        self.writable(&directory)?;
+        self.observe(&directory)?;
+        let mut present: HashMap<_, _> =
+            self.view().files(&directory)?.into_iter().map(|file| (file.name.clone(), file)).collect();
+        let mut retired = Vec::new();
+        for (name, stamp) in files {
+            self.holder.paths.check_not_internal(&directory.join(name))?;
+            let file = present.remove(name).filter(|file| stamp.is_copy_of(file.into()));
+            retired.push(file.ok_or_else(|| Error::conflict(format!("{} changed meanwhile", directory.join(name))))?);
+        }
+        self.retire_all(BTreeMap::from([(directory, retired)]), &None)
+    }
+
+    pub(super) fn move_directory(&mut self, from: &Location, to: &Location) -> Result<()> {
+        let paths = &self.holder.paths;
+        let (from, to) = (paths.canonical(from)?, paths.canonical(to)?);
+        for version in self.unpublished {
+            let commits = self.holder.log.commits(*version, 1)?;
+            let mut directories = commits.iter().flat_map(|commit| &commit.events).flat_map(Event::directories);
+            if directories.any(|other| guard::overlap(other, &from) || guard::overlap(other, &to)) {
+                return Err(Error::invalid(format!(
+                    "cannot move {from} while version {} is not published there",
+                    version.0
+                )));
+            }
+        }
+        if !paths.path(&from)?.exists() {
+            return self.create_directory(&to);
+        }
+        guard::check_move(paths, &from, &to)?;
+        // Snapshots that have yet to list these files will look for them in the store.
+        let is_linkable = guard::device(&paths.path(&from)?) == guard::device(paths.state());
+        self.observe_tree(&to, true)?;
+        for (directory, files) in self.observe_tree(&from, true)?.iter().filter(|_| is_linkable) {
+            self.keep(directory, files)?;
+        }
+        self.record(Event::DirectoryMoved { from, to })
+    }
+
+    pub(super) fn adopt(&mut self, directory: &Location) -> Result<()> {
+        self.observe_tree(&self.holder.paths.canonical(directory)?, false).map(drop)
+    }
+
+    /// Files that have changed since they were measured are left out.
+    pub(super) fn describe(&mut self, files: &[(Location, Stamp, Packed)]) -> Result<()> {
+        let mut directories = BTreeMap::<_, HashMap<_, _>>::new();
+        for (location, stamp, Packed(statistics)) in files {
+            directories.entry(location.parent()).or_default().insert(location.name(), (*stamp, statistics));
+        }
+        for (directory, measured) in directories.into_iter().filter_map(|(directory, files)| Some((directory?, files)))
+        {
+            self.observe(&directory)?;
+            let mut files = Vec::new();
+            for file in self.view().files(&directory)? {
+                if let Some((_, statistics)) =
+                    measured.get(&*file.name).filter(|(stamp, _)| stamp.is_copy_of((&file).into()))
+                {
+                    files.push(FileRecord { statistics: self.statistics(statistics)?, ..file });
+                }
+            }
+            self.record(Event::FilesDescribed { directory, files })?;
+        }
+        Ok(())
+    }
+
+    /// Observes `root` and all below it, and gives their files; hidden ones only if asked.
+    pub(super) fn observe_tree(
+        &mut self,
+        root: &Location,
+        hidden: bool,
+    ) -> Result<BTreeMap<Location, Vec<FileRecord>>> {
+        let is_wanted =
+            |location: &Location| hidden || !location.below(root).is_some_and(|path| path.split('/').any(is_hidden));
+        let mut listings = listing::tree(&self.holder.paths, root, hidden)?;
+        let logged: BTreeSet<_> = self.view().files_below(root)?.into_iter().map(|(directory, _)| directory).collect();
+        for directory in logged.into_iter().filter(is_wanted) {
+            listings.entry(directory).or_default();
+        }
+        for (directory, listing) in listings {
+            if self.is_observable(&directory)? {
+                self.adopt_difference(directory, listing)?;
+            }
+        }
+        let mut tree = BTreeMap::<_, Vec<_>>::new();
+        for (directory, file) in self.view().files_below(root)? {
+            if is_wanted(&directory.join(&file.name)) {
+                tree.entry(directory).or_default().push(file);
+            }
+        }
+        Ok(tree)
+    }
+
+    fn observe(&mut self, directory: &Location) -> Result<()> {
+        if !self.is_observable(directory)? {
+            return Ok(());
+        }
+        self.adopt_difference(directory.clone(), listing::directory(&self.holder.paths.path(directory)?)?.0)
+    }
+
+    /// The disk lags the log where a commit is not published, and says nothing new the second time.
+    fn is_observable(&mut self, directory: &Location) -> Result<bool> {
+        let is_pending = |version: Version| version > self.stored || self.unpublished.contains(&version);
+        Ok(!self.view().last_change(directory)?.is_some_and(is_pending) && self.observed.insert(directory.clone()))
+    }
+
+    fn adopt_difference(&mut self, directory: Location, listing: Vec<Listed>) -> Result<()> {
+        let mut unknown: BTreeMap<_, _> = listing.into_iter().map(|file| (file.name.clone(), file)).collect();
+        let mut vanished = self.view().files(&directory)?;
+        vanished.retain(|record| {
+            let kept = store::find(&self.holder.paths, record);
+            let is_there = unknown.get(&record.name).is_some_and(|file| file.is(record, kept.as_ref()));
+            !is_there || unknown.remove(&record.name).is_none()
+        });
+        let record = |Listed { name, stamp: Stamp { size, modified }, .. }| FileRecord {
+            id: FileId::generate(),
+            name,
+            size,
+            modified,
+            statistics: None,
+        };
+        let found: Vec<_> = unknown.into_values().map(record).collect();
+        if found.is_empty() && vanished.is_empty() {
+            return Ok(());
+        }
+        self.record(Event::FilesAdopted { directory, vanished, found })
+    }
+
+    fn retire_all(&mut self, tree: BTreeMap<Location, Vec<FileRecord>>, target: &Option<Target>) -> Result<()> {
+        tree.into_iter().try_for_each(|(directory, retired)| {
+            self.writable(&directory)?;
+            self.keep(&directory, &retired)?;
+            self.record(Event::FilesReplaced { directory, target: target.clone(), retired, added: Vec::new() })
+        })
+    }
+
+    /// Adopted files stay where they are until something is about to displace them.
+    fn keep(&mut self, directory: &Location, files: &[FileRecord]) -> Result<()> {
+        let (paths, directory) = (&self.holder.paths, self.holder.paths.path(directory)?);
+        for file in files {
+            let (source, kept) = (directory.join(&file.name), store::path(paths, file.id));
+            // One with no statistics may be an adopted one that a killed process linked and did not sync.
+            if source.exists() && (!kept.exists() || file.statistics.is_none()) {
+                self.kept.push((source, file.id));
+                self.unsynced.push(kept);
+            }
+        }
+        Ok(())
+    }
+
+    fn statistics(&mut self, statistics: &Option<FileStatistics>) -> Result<Option<Digest>> {
+        let Some(statistics) = statistics else { return Ok(None) };
+        let bytes = postcard::to_stdvec(statistics).map_err(|cause| Error::internal(cause.to_string()))?;
+        self.side_records.push(SideRecord::new(&bytes));
+        Ok(self.side_records.last().map(|record| record.digest.clone()))
+    }
+
+    /// Two tables may share a directory, but one may not take another's with it.
+    fn check_no_other_table(&self, directory: &Location, target: Option<&Target>) -> Result<()> {
+        let is_other =
+            |(root, id): &(Location, _)| root != directory && target.is_none_or(|target| target.table != *id);
+        let other = self.view().roots_below(directory)?.into_iter().find(is_other);
+        match other.map_or(Ok(None), |(_, id)| self.view().table_by_id(id))? {
+            Some(table) => Err(guard::refusal(directory, &format!("the table {}", table.name))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses now what publishing would fail at.
+    fn writable(&self, directory: &Location) -> Result<PathBuf> {
+        self.holder.paths.check_not_internal(directory)?;
+        let path = self.holder.paths.path(directory)?;
+        guard::check_writable(&path).map(|()| path)
+    }
+}

@@ -1,0 +1,116 @@
+//! The open catalog, in the one process that holds it: what it answers, to that process and to the others.
+
+use std::sync::mpsc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use skep_metastore::{Head, Metastore, PartitionRange, Partitions};
+use skep_schemas::catalog::{Function, Location, TableId};
+use skep_schemas::events::{Commit, FileRecord};
+use skep_schemas::{Database, Error, Result, Table, TableName, Version};
+
+use crate::sharing::Packed;
+use crate::{Change, Committed, Options, Paths, Scratch, commit, retention};
+
+pub(crate) struct Holder {
+    pub log: Metastore,
+    pub paths: Paths,
+    pub options: Options,
+    /// Changes that wait for the writer, who takes all of them at once.
+    waiting: Mutex<Vec<(Change, mpsc::Sender<Result<Committed>>)>>,
+    /// Held while committing, publishing or cleaning up.
+    writer: Mutex<()>,
+}
+
+/// What the log says of a directory, with each file's statistics.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LoggedDirectory {
+    pub location: Location,
+    /// Whether a listing may be laid over it.
+    pub settled: bool,
+    pub files: Vec<(FileRecord, Packed)>,
+}
+
+impl Holder {
+    pub(crate) fn open(paths: Paths, options: Options) -> Result<Self> {
+        let log = Metastore::open(&paths.catalog())?;
+        let holder = Self { log, paths, options, waiting: Mutex::default(), writer: Mutex::default() };
+        // What cannot be published is read from the log, and tried again with each commit.
+        commit::publish(&holder, Vec::new());
+        retention::clean_up(&holder);
+        Ok(holder)
+    }
+
+    pub(crate) fn commit(&self, change: Change) -> Result<Committed> {
+        let (sender, receiver) = mpsc::channel();
+        self.waiting.lock().push((change, sender));
+        let _writer = self.writer.lock();
+        if let Ok(outcome) = receiver.try_recv() {
+            return outcome;
+        }
+        let waiting = std::mem::take(&mut *self.waiting.lock());
+        // A move goes alone: after a crash, it cannot be told whether its neighbours' directories moved with it.
+        for group in waiting.chunk_by(|(a, _), (b, _)| !a.moves_directories() && !b.moves_directories()) {
+            let outcomes = commit::group(self, &group.iter().map(|(change, _)| change).collect::<Vec<_>>());
+            group.iter().zip(outcomes).for_each(|((_, sender), outcome)| drop(sender.send(outcome)));
+        }
+        retention::clean_up(self);
+        receiver.try_recv().map_err(|_| Error::internal("the writer failed during this commit"))?
+    }
+
+    pub(crate) fn head(&self) -> Result<Head> {
+        Ok(self.log.head())
+    }
+
+    pub(crate) fn databases(&self, at: Version) -> Result<Vec<Database>> {
+        self.log.at(at).databases()
+    }
+
+    pub(crate) fn database(&self, at: Version, name: String) -> Result<Option<Database>> {
+        self.log.at(at).database(&name)
+    }
+
+    pub(crate) fn table_names(&self, at: Version, database: String) -> Result<Vec<String>> {
+        Ok(self.log.at(at).table_names(&database)?.into_iter().map(|(name, _)| name).collect())
+    }
+
+    pub(crate) fn tables(&self, at: Version, database: String) -> Result<Vec<Table>> {
+        let view = self.log.at(at);
+        view.table_names(&database)?.into_iter().filter_map(|(_, id)| view.table_by_id(id).transpose()).collect()
+    }
+
+    pub(crate) fn table(&self, at: Version, name: TableName) -> Result<Option<Table>> {
+        self.log.at(at).table(&name)
+    }
+
+    pub(crate) fn functions(&self, at: Version) -> Result<Vec<Function>> {
+        self.log.at(at).functions()
+    }
+
+    pub(crate) fn partitions(&self, at: Version, table: TableId, range: PartitionRange) -> Result<Partitions> {
+        self.log.at(at).partitions(table, &range)
+    }
+
+    pub(crate) fn directories(&self, head: Head, roots: Vec<Location>) -> Result<Vec<Vec<LoggedDirectory>>> {
+        let with_statistics = |file: FileRecord| {
+            let stored = file.statistics.as_ref().map_or(Ok(None), |digest| self.log.side_record(digest))?;
+            Ok((file, Packed(stored.and_then(|bytes| postcard::from_bytes(&bytes).ok()))))
+        };
+        let below = |root| {
+            let directories = self.log.directories(&head, root)?.into_iter().map(|(location, state)| {
+                let files = state.files.into_iter().map(with_statistics).collect::<Result<_>>()?;
+                Ok(LoggedDirectory { location, settled: !state.unsettled, files })
+            });
+            directories.collect()
+        };
+        roots.iter().map(below).collect()
+    }
+
+    pub(crate) fn commits(&self, first: Version, limit: usize) -> Result<Vec<Commit>> {
+        self.log.commits(first, limit)
+    }
+
+    pub(crate) fn verify(&self) -> Result<()> {
+        self.log.verify(Scratch::create(&self.paths.scratch())?.path())
+    }
+}

@@ -1,0 +1,117 @@
+//! Clean-up, in shares small enough for any command to take one: at each opening of the catalog, and after each commit.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::time::{Duration, UNIX_EPOCH};
+
+use skep_metastore::Retired;
+use skep_schemas::catalog::{FileId, Location};
+use skep_schemas::events::Origin;
+use skep_schemas::{Error, Result, Version};
+
+use crate::holder::Holder;
+use crate::{Change, Operation, commit, scratch, store};
+
+/// The file, in a snapshot's scratch folder, whose length is the snapshot's version.
+pub(crate) const PIN: &str = "pin";
+
+/// The most files that one share erases or looks for.
+const SHARE: usize = 256;
+
+/// How often to look for files that others deleted.
+const OBSERVATION: Duration = Duration::from_secs(3600);
+
+/// What fails here is tried again with the next share, and is no reason to fail a statement.
+pub(crate) fn clean_up(holder: &Holder) {
+    let _ = expire(holder);
+    let _ = remove_orphans(holder);
+    let _ = notice_deletions(holder);
+}
+
+fn now() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+}
+
+/// Erases the files whose retention has ended and that no snapshot can read.
+fn expire(holder: &Holder) -> Result<()> {
+    let head = holder.log.head();
+    let pins =
+        scratch::sweep(&holder.paths.scratch())?.into_iter().filter_map(|folder| fs::metadata(folder.join(PIN)).ok());
+    let unpublished = head.unpublished.iter().map(|version| Version(version.0 - 1));
+    let oldest = pins.map(|pin| Version(pin.len())).chain(unpublished).min().unwrap_or(head.version);
+    let deadline = now().saturating_sub_unsigned(holder.options.retention.as_millis() as u64);
+
+    let view = holder.log.at(head.version);
+    let mut last: Option<Retired> = holder.log.note("expired")?;
+    let has_expired = |retired: &Retired| retired.time <= deadline && retired.version <= oldest;
+    if !view.retired_after(last.as_ref(), 1)?.iter().any(has_expired) {
+        return Ok(());
+    }
+    for retired in view.retired_after(last.as_ref(), SHARE)?.into_iter().take_while(has_expired) {
+        // An undo may have brought it back.
+        if view.file_state(retired.file)? == Some(Some(retired.version)) {
+            erase(holder, retired.file)?;
+        }
+        last = Some(retired);
+    }
+    holder.log.set_note("expired", &last)
+}
+
+fn erase(holder: &Holder, file: FileId) -> Result<()> {
+    let (disk, path) = (&holder.options.disk, store::path(&holder.paths, file));
+    match disk.remove_file(&path) {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io("remove", &path, cause)),
+        _ => Ok(()),
+    }
+}
+
+/// A commit that failed or crashed leaves files in the store that the log never names. Each shard is searched for
+/// them once, when new ids have moved on to the next.
+fn remove_orphans(holder: &Holder) -> Result<()> {
+    let (store, current) = (holder.paths.store(), store::shard(FileId::generate()));
+    let (shard, last): (String, String) = holder.log.note("searched")?.unwrap_or_default();
+    if shard >= current {
+        return Ok(());
+    }
+    let names = |folder: &std::path::Path| -> Vec<String> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort();
+        names
+    };
+    let view = holder.log.at(holder.log.head().version);
+    let files = names(&store.join(&shard)).into_iter().filter(|name| !shard.is_empty() && *name > last);
+    let share: Vec<_> = files.take(SHARE).collect();
+    for id in share.iter().filter_map(|name| name.parse().ok()).map(FileId) {
+        if view.file_state(id)?.is_none() {
+            erase(holder, id)?;
+        }
+    }
+    let next = || {
+        (names(&store).into_iter().find(|name| *name > shard).unwrap_or(current.clone()).min(current), String::new())
+    };
+    holder.log.set_note("searched", &share.last().map_or_else(next, |last| (shard.clone(), last.clone())))
+}
+
+/// The store's link would keep a file that someone deleted for ever, were its directory never written again.
+fn notice_deletions(holder: &Holder) -> Result<()> {
+    let Some((time, last)): Option<(i64, Option<Location>)> = holder.log.note("observed")? else {
+        return holder.log.set_note("observed", &(now(), None::<Location>));
+    };
+    if now().abs_diff(time) < OBSERVATION.min(holder.options.retention).as_millis() as u64 {
+        return Ok(());
+    }
+    let version = holder.log.head().version;
+    let files = holder.log.at(version).files_after(last.as_ref(), SHARE)?;
+    let next = files.get(SHARE - 1).map(|(directory, _)| directory);
+    holder.log.set_note("observed", &(now(), next))?;
+
+    let is_deleted = |(directory, file): &(Location, skep_schemas::events::FileRecord)| {
+        holder.paths.path(&directory.join(&file.name)).is_ok_and(|path| path.try_exists().is_ok_and(|exists| !exists))
+    };
+    let mut directories: Vec<_> = files.into_iter().filter(is_deleted).map(|(directory, _)| directory).collect();
+    directories.dedup();
+    let mut change = Change::at(version, Origin::new("skep"));
+    change.push(Operation::Adopt(directories));
+    commit::group(holder, &[&change]).into_iter().try_for_each(|outcome| outcome.map(drop))
+}

@@ -1,0 +1,152 @@
+//! One catalog for many processes. Whoever locks `run/lock` opens RocksDB and answers the others on a socket. When it
+//! ends, however it ends, their calls fail to connect, one of them gets the lock, and each makes its call again.
+
+mod server;
+mod wire;
+
+use std::fs::{File, TryLockError};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use skep_metastore::{Head, PartitionRange, Partitions};
+use skep_schemas::catalog::{Function, Location, TableId};
+use skep_schemas::events::Commit;
+use skep_schemas::{Database, Error, ErrorKind, Result, Table, TableName, Version};
+
+use self::server::Server;
+pub use self::wire::Packed;
+pub(crate) use self::wire::packed;
+use crate::holder::{Holder, LoggedDirectory};
+use crate::{Change, Committed, Disk, Options, Paths};
+
+/// How long a call keeps trying while the catalog is locked and nobody answers.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Catalog {
+    paths: Paths,
+    options: Options,
+    /// Present while this process holds the catalog.
+    server: Mutex<Option<Arc<Server>>>,
+    /// Idle connections to the process that does.
+    connections: Mutex<Vec<UnixStream>>,
+}
+
+/// Declares each call once: its message, the method that makes it, and the way to the holder's method of that name.
+macro_rules! calls {
+    ($($name:ident($($argument:ident: $ty:ty),*) -> $reply:ty;)*) => {
+        #[derive(Serialize, Deserialize)]
+        #[allow(non_camel_case_types)]
+        enum Request {
+            $($name { $($argument: $ty),* }),*
+        }
+
+        impl Request {
+            fn answer(self, holder: &Holder) -> Result<Vec<u8>> {
+                match self {
+                    $(Self::$name { $($argument),* } => wire::encode(&holder.$name($($argument),*))),*
+                }
+            }
+        }
+
+        impl Catalog {$(
+            pub(crate) fn $name(&self, $($argument: $ty),*) -> Result<$reply> {
+                self.call(Request::$name { $($argument),* }, |holder, request| match request {
+                    Request::$name { $($argument),* } => holder.$name($($argument),*),
+                    _ => Err(Error::internal("a call to the catalog was mixed up")),
+                })
+            }
+        )*}
+    };
+}
+
+calls! {
+    head() -> Head;
+    databases(at: Version) -> Vec<Database>;
+    database(at: Version, name: String) -> Option<Database>;
+    table_names(at: Version, database: String) -> Vec<String>;
+    tables(at: Version, database: String) -> Vec<Table>;
+    table(at: Version, name: TableName) -> Option<Table>;
+    functions(at: Version) -> Vec<Function>;
+    partitions(at: Version, table: TableId, range: PartitionRange) -> Partitions;
+    directories(head: Head, roots: Vec<Location>) -> Vec<Vec<LoggedDirectory>>;
+    commits(first: Version, limit: usize) -> Vec<Commit>;
+    commit(change: Change) -> Committed;
+    verify() -> ();
+}
+
+impl Catalog {
+    pub(crate) fn new(paths: Paths, options: Options) -> Self {
+        Self { paths, options, server: Mutex::default(), connections: Mutex::default() }
+    }
+
+    pub(crate) fn paths(&self) -> &Paths {
+        &self.paths
+    }
+
+    pub(crate) fn disk(&self) -> &dyn Disk {
+        &*self.options.disk
+    }
+
+    /// Closes the catalog if this process holds it, once the calls under way have ended.
+    pub(crate) fn release(&self) {
+        self.server.lock().take().inspect(|server| server.close());
+    }
+
+    fn call<T: DeserializeOwned>(&self, request: Request, here: impl Fn(&Holder, Request) -> Result<T>) -> Result<T> {
+        let mut first_failure = None;
+        loop {
+            if let Some(server) = self.hold()?
+                && let Some(holder) = &*server.holder()
+            {
+                return here(holder, request);
+            }
+            match self.send(&wire::encode(&request)?) {
+                Ok(reply) => return wire::decode(&reply)?,
+                Err(cause) if first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
+                    let message =
+                        format!("the process that holds {} does not answer: {cause}", self.paths.home().display());
+                    return Err(Error::new(ErrorKind::Io, message));
+                }
+                Err(_) => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+    }
+
+    /// The server, if this process holds the catalog or can take it now.
+    fn hold(&self) -> Result<Option<Arc<Server>>> {
+        let mut server = self.server.lock();
+        if server.is_none() && self.connections.lock().is_empty() {
+            let path = self.paths.run().join("lock");
+            let lock = File::options()
+                .create(true)
+                .append(true)
+                .open(&path)
+                .map_err(|cause| Error::io("open", &path, cause))?;
+            match lock.try_lock() {
+                Ok(()) => *server = Some(Server::start(lock, self.paths.clone(), self.options.clone())?),
+                Err(TryLockError::WouldBlock) => {}
+                Err(TryLockError::Error(cause)) => return Err(Error::io("lock", &path, cause)),
+            }
+        }
+        Ok(server.clone())
+    }
+
+    fn send(&self, request: &[u8]) -> std::io::Result<Vec<u8>> {
+        let idle = self.connections.lock().pop();
+        let mut stream = idle.map_or_else(|| wire::at_socket(&self.paths, |path| UnixStream::connect(path)), Ok)?;
+        wire::send(&mut stream, request)?;
+        let reply = wire::receive(&mut stream)?;
+        self.connections.lock().push(stream);
+        Ok(reply)
+    }
+}
+
+impl Drop for Catalog {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,75 @@
+//! The holder's side of the socket: a thread for each connection.
+
+use std::fs::{self, File};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use skep_schemas::{Error, Result};
+
+use super::{Request, wire};
+use crate::holder::Holder;
+use crate::{Options, Paths};
+
+/// Catalog records nest as deeply as their types.
+const STACK: usize = 8 << 20;
+
+pub(super) struct Server {
+    /// Every call holds this for reading, so closing waits for them.
+    holder: RwLock<Option<Holder>>,
+    lock: File,
+    paths: Paths,
+}
+
+impl Server {
+    pub(super) fn start(lock: File, paths: Paths, options: Options) -> Result<Arc<Self>> {
+        // Listening first lets the others wait in the socket's queue while RocksDB opens.
+        let listen = |path: &std::path::Path| {
+            let _ = fs::remove_file(path);
+            UnixListener::bind(path)
+        };
+        let listener = wire::at_socket(&paths, listen).map_err(|cause| Error::io("listen in", &paths.run(), cause))?;
+        let holder = RwLock::new(Some(Holder::open(paths.clone(), options)?));
+        let server = Arc::new(Self { holder, lock, paths });
+        let accepting = server.clone();
+        let spawned = thread::Builder::new().name("catalog".into()).spawn(move || accepting.accept(&listener));
+        spawned.map_err(|cause| Error::io("listen in", &server.paths.run(), cause))?;
+        Ok(server)
+    }
+
+    pub(super) fn holder(&self) -> RwLockReadGuard<'_, Option<Holder>> {
+        self.holder.read()
+    }
+
+    pub(super) fn close(&self) {
+        self.holder.write().take();
+        // This wakes the accepting thread, which then ends.
+        let _ = wire::at_socket(&self.paths, |path| UnixStream::connect(path).and(fs::remove_file(path)));
+        let _ = self.lock.unlock();
+    }
+
+    fn accept(self: Arc<Self>, listener: &UnixListener) {
+        for stream in listener.incoming().take_while(|_| self.holder().is_some()) {
+            let server = self.clone();
+            let thread = thread::Builder::new().name("catalog".into()).stack_size(STACK);
+            if stream.and_then(|stream| thread.spawn(move || server.serve(stream))).is_err() {
+                // Out of descriptors or threads; the client connects again.
+                thread::sleep(Duration::from_millis(10));
+            }
+        }
+    }
+
+    fn serve(&self, mut stream: UnixStream) -> Option<()> {
+        loop {
+            let message = wire::receive(&mut stream).ok()?;
+            let reply = {
+                let holder = self.holder();
+                let holder = holder.as_ref()?;
+                wire::decode::<Request>(&message).and_then(|request| request.answer(holder))
+            };
+            wire::send(&mut stream, &reply.or_else(|error| wire::encode(&Err::<(), _>(error))).ok()?).ok()?;
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! One version of the catalog, and the files of its tables.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use skep_metastore::{Head, PartitionRange};
+use skep_schemas::catalog::{Function, Location, TableId};
+use skep_schemas::events::TableRead;
+use skep_schemas::statistics::FileStatistics;
+use skep_schemas::{Database, Error, Partition, PartitionName, Result, Table, TableName, Version};
+
+use crate::holder::LoggedDirectory;
+use crate::listing::{self, Listed, Stamp, is_hidden};
+use crate::retention::PIN;
+use crate::sharing::Catalog;
+use crate::{Paths, Scratch, store};
+
+/// How often a directory is listed before giving up on one whose files keep being replaced.
+const LISTINGS: usize = 20;
+
+/// A file of a table.
+#[derive(Debug, Clone)]
+pub struct DataFile {
+    /// Where to read it while the snapshot lives, whatever happens to the table. It says nothing of the format.
+    pub path: PathBuf,
+    /// Its name in the table's directory, which tells its bucket and its codec.
+    pub name: String,
+    /// Its URI, for messages and `INPUT__FILE__NAME`.
+    pub location: Location,
+    pub size: u64,
+    /// Nanoseconds since the epoch.
+    pub modified: i64,
+    pub statistics: Option<Arc<FileStatistics>>,
+}
+
+/// The catalog at one version, under the session's temporary tables. Clones are cheap.
+#[derive(Clone)]
+pub struct Snapshot(Arc<State>);
+
+struct State {
+    catalog: Arc<Catalog>,
+    head: Head,
+    temporary: Option<Snapshot>,
+    /// Holds the pin, and links to the files that are not in the store.
+    folder: Scratch,
+    /// The files that could not be linked.
+    open_files: Mutex<Vec<File>>,
+    /// Each directory is listed once, so that two scans of a table agree.
+    listed: Mutex<HashMap<Location, Vec<DataFile>>>,
+    reads: Mutex<BTreeMap<TableId, BTreeSet<PartitionName>>>,
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Snapshot").field(&self.version()).finish()
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn take(catalog: Arc<Catalog>, temporary: Option<Snapshot>) -> Result<Self> {
+        // An empty pin holds every version, so nothing expires between learning the version and pinning it.
+        let folder = Scratch::create(&catalog.paths().scratch())?;
+        let pin = folder.path().join(PIN);
+        let file = File::create(&pin).map_err(|cause| Error::io("create", &pin, cause))?;
+        let head = catalog.head()?;
+        // The version is the pin's length, which changes at once and takes no space.
+        file.set_len(head.version.0).map_err(|cause| Error::io("write", &pin, cause))?;
+        let (open_files, listed, reads) = Default::default();
+        Ok(Self(Arc::new(State { catalog, head, temporary, folder, open_files, listed, reads })))
+    }
+
+    pub fn version(&self) -> Version {
+        self.0.head.version
+    }
+
+    pub fn paths(&self) -> &Paths {
+        self.0.catalog.paths()
+    }
+
+    /// All databases, by name. `default` is always there.
+    pub fn databases(&self) -> Result<Vec<Database>> {
+        self.0.catalog.databases(self.version())
+    }
+
+    pub fn find_database(&self, name: &str) -> Result<Option<Database>> {
+        self.0.catalog.database(self.version(), name.to_owned())
+    }
+
+    /// The database, or an error that suggests a name.
+    pub fn database(&self, name: &str) -> Result<Database> {
+        match self.find_database(name)? {
+            Some(database) => Ok(database),
+            None => Err(Error::not_found(format!("database {name} does not exist"))
+                .suggest(name, self.databases()?.iter().map(|database| &database.name))),
+        }
+    }
+
+    /// The names of a database's tables and views, in order.
+    pub fn table_names(&self, database: &str) -> Result<Vec<String>> {
+        let mut names = self.0.catalog.table_names(self.version(), database.to_owned())?;
+        if let Some(temporary) = &self.0.temporary {
+            names.extend(temporary.table_names(database)?);
+            names.sort();
+            names.dedup();
+        }
+        Ok(names)
+    }
+
+    /// A database's tables and views, by name.
+    pub fn tables(&self, database: &str) -> Result<Vec<Arc<Table>>> {
+        let mut tables = self.0.temporary.as_ref().map_or(Ok(Vec::new()), |temporary| temporary.tables(database))?;
+        tables.extend(self.0.catalog.tables(self.version(), database.to_owned())?.into_iter().map(Arc::new));
+        tables.sort_by(|a, b| a.name.cmp(&b.name));
+        tables.dedup_by(|a, b| a.name == b.name);
+        Ok(tables)
+    }
+
+    /// A temporary table hides a lasting one of the same name.
+    pub fn find_table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
+        match self.0.temporary.as_ref().map_or(Ok(None), |temporary| temporary.find_table(name))? {
+            Some(table) => Ok(Some(table)),
+            None => Ok(self.0.catalog.table(self.version(), name.clone())?.map(Arc::new)),
+        }
+    }
+
+    /// The table or view, or an error that suggests a name.
+    pub fn table(&self, name: &TableName) -> Result<Arc<Table>> {
+        if let Some(table) = self.find_table(name)? {
+            return Ok(table);
+        }
+        self.database(&name.database)?;
+        Err(Error::not_found(format!("table not found: {name}"))
+            .suggest(&name.table, self.table_names(&name.database)?))
+    }
+
+    /// A database's tables and views, those that temporary tables hide included, and no temporary ones.
+    pub fn lasting_tables(&self, database: &str) -> Result<Vec<Table>> {
+        self.0.catalog.tables(self.version(), database.to_owned())
+    }
+
+    /// Permanent functions, by database and name.
+    pub fn functions(&self) -> Result<Vec<Function>> {
+        self.0.catalog.functions(self.version())
+    }
+
+    /// The partitions in `range` (`&PartitionRange::default()` for all), ordered by their values as text. An
+    /// unpartitioned table has one, with the empty name and the table's storage.
+    pub fn partitions(&self, table: &Table, range: &PartitionRange) -> Result<Vec<Partition>> {
+        if table.partition_keys.is_empty() {
+            return Ok(vec![Partition::of(table, PartitionName::default(), table.created_at)]);
+        }
+        let owner = self.owner(table);
+        owner.0.catalog.partitions(owner.version(), table.id, range.clone())?.expand()
+    }
+
+    pub fn partition(&self, table: &Table, name: &PartitionName) -> Result<Option<Partition>> {
+        let found = self.partitions(table, &PartitionRange::prefix(name.0.clone()))?;
+        Ok(found.into_iter().find(|partition| partition.name == *name))
+    }
+
+    /// The files of each of `partitions`, by name, those in subdirectories included.
+    ///
+    /// This also notes what the statement read, for the conflict rules; so call it even if no partition is left.
+    pub fn files(&self, table: &Table, partitions: &[Partition]) -> Result<Vec<Vec<DataFile>>> {
+        let owner = self.owner(table);
+        owner
+            .0
+            .reads
+            .lock()
+            .entry(table.id)
+            .or_default()
+            .extend(partitions.iter().map(|partition| partition.name.clone()));
+        owner.files_in(&partitions.iter().map(|partition| partition.directory(table)).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The files in and below each of `directories`.
+    pub fn files_in(&self, directories: &[Location]) -> Result<Vec<Vec<DataFile>>> {
+        let mut listed = self.0.listed.lock();
+        for _ in 0..LISTINGS {
+            let missing: Vec<_> = directories.iter().filter(|directory| !listed.contains_key(*directory)).collect();
+            if missing.is_empty() {
+                break;
+            }
+            let roots =
+                missing.iter().map(|directory| self.paths().canonical(directory)).collect::<Result<Vec<_>>>()?;
+            // Listing comes first: the log then knows of every commit whose publishing the listing saw.
+            let listings =
+                roots.iter().map(|root| listing::tree(self.paths(), root, false)).collect::<Result<Vec<_>>>()?;
+            let logs = self.0.catalog.directories(self.0.head.clone(), roots.clone())?;
+            for (((directory, root), listing), log) in missing.into_iter().zip(&roots).zip(listings).zip(logs) {
+                if let Some(files) = self.overlay(root, listing, log)? {
+                    listed.insert(directory.clone(), files);
+                }
+            }
+        }
+        let changing = |directory| Error::conflict(format!("the files in {directory} changed while they were listed"));
+        directories.iter().map(|directory| listed.get(directory).cloned().ok_or_else(|| changing(directory))).collect()
+    }
+
+    /// Lays what is on the disk over what the log says. Gives nothing if a file went away meanwhile.
+    fn overlay(
+        &self,
+        root: &Location,
+        mut listing: BTreeMap<Location, Vec<Listed>>,
+        log: Vec<LoggedDirectory>,
+    ) -> Result<Option<Vec<DataFile>>> {
+        let mut wanted = Vec::new();
+        for LoggedDirectory { location, settled, files } in log {
+            let on_disk = listing.entry(location.clone()).or_default();
+            let mut unknown: HashMap<_, _> = on_disk.drain(..).map(|file| (file.name.clone(), file)).collect();
+            for (record, statistics) in files {
+                let kept = store::find(self.paths(), &record);
+                if !settled || unknown.get(&record.name).is_some_and(|file| file.is(&record, kept.as_ref())) {
+                    unknown.remove(&record.name);
+                    let stamp = Stamp::from(&record);
+                    wanted.push((location.join(&record.name), stamp, kept.map(|kept| kept.path), statistics.0));
+                }
+            }
+            if settled {
+                on_disk.extend(unknown.into_values());
+            }
+        }
+        for (directory, files) in listing {
+            wanted.extend(files.into_iter().map(|file| (directory.join(&file.name), file.stamp, None, None)));
+        }
+        wanted.retain(|(location, ..)| !location.below(root).is_some_and(|path| path.split('/').any(is_hidden)));
+        wanted.sort_by(|a, b| a.0.cmp(&b.0));
+
+        let mut files = Vec::with_capacity(wanted.len());
+        for (location, stamp, kept, statistics) in wanted {
+            let path = match kept {
+                Some(path) => path,
+                None => match self.hold(&self.paths().path(&location)?, stamp)? {
+                    Some(path) => path,
+                    None => return Ok(None),
+                },
+            };
+            let (name, statistics) = (location.name().to_owned(), statistics.map(Arc::new));
+            files.push(DataFile { path, name, location, size: stamp.size, modified: stamp.modified, statistics });
+        }
+        Ok(Some(files))
+    }
+
+    /// A lasting path to a file that is not in the store, if it is still the one that was listed.
+    fn hold(&self, path: &Path, stamp: Stamp) -> Result<Option<PathBuf>> {
+        let mut held = self.0.folder.new_file();
+        let file = match File::open(path) {
+            Ok(file) => file,
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            Err(cause) => return Err(Error::io("read", path, cause)),
+        };
+        if crate::disk::link(path, &held).is_err() {
+            // It is on another file system, or another user's.
+            held = PathBuf::from(format!("/dev/fd/{}", file.as_raw_fd()));
+            self.0.open_files.lock().push(file);
+        }
+        let now = Stamp::from(&fs::metadata(&held).map_err(|cause| Error::io("read", path, cause))?);
+        Ok(now.is_copy_of(stamp).then_some(held))
+    }
+
+    fn owner(&self, table: &Table) -> &Self {
+        self.0.temporary.as_ref().filter(|_| table.temporary).unwrap_or(self)
+    }
+
+    pub(crate) fn temporary_version(&self) -> Version {
+        self.0.temporary.as_ref().map(Self::version).unwrap_or_default()
+    }
+
+    pub(crate) fn reads(&self) -> Vec<TableRead> {
+        let reads = self.0.reads.lock();
+        reads
+            .iter()
+            .map(|(table, names)| TableRead { table: *table, partitions: names.iter().cloned().collect() })
+            .collect()
+    }
+}

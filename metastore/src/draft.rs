@@ -1,0 +1,145 @@
+//! Writing: commits are gathered in a draft, each seeing those before it, and share one fsync.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use parking_lot::MutexGuard;
+use rocksdb::{WriteBatch, WriteOptions};
+use skep_schemas::events::{Commit, Digest, Event, Origin, TableRead};
+use skep_schemas::{Error, Result, Version};
+
+use crate::keys::{Key, Space};
+use crate::projection::Rows;
+use crate::view::Layer;
+use crate::{FORMAT, Metastore, Tip, View, encode, failure, hash, short_hash};
+
+pub(crate) const SALT: usize = 16;
+
+/// Users' data that a commit only names. Erasing it leaves the chain whole, and the salt keeps the name from
+/// giving it away.
+#[derive(Debug, Clone)]
+pub struct SideRecord {
+    pub digest: Digest,
+    stored: Vec<u8>,
+}
+
+impl SideRecord {
+    pub fn new(content: &[u8]) -> Self {
+        let stored = [&rand::random::<[u8; SALT]>()[..], content].concat();
+        Self { digest: short_hash(&stored), stored }
+    }
+}
+
+/// A commit, less what the log adds.
+pub struct Entry {
+    pub origin: Origin,
+    pub text: Option<String>,
+    pub base: Version,
+    pub reads: Vec<TableRead>,
+    pub events: Vec<Event>,
+    /// Those that the events name.
+    pub side_records: Vec<SideRecord>,
+}
+
+/// The right to write, and what has been written so far. Dropping it leaves the log as it was.
+pub struct Draft<'a> {
+    store: &'a Metastore,
+    stored: MutexGuard<'a, Tip>,
+    tip: Tip,
+    batch: WriteBatch,
+    appended: Layer,
+    supposed: Layer,
+    unpublished: Vec<Version>,
+}
+
+impl Metastore {
+    /// Waits for the writer before.
+    pub fn draft(&self) -> Draft<'_> {
+        let stored = self.tip.lock();
+        let (batch, appended, supposed, unpublished) = Default::default();
+        Draft { store: self, tip: stored.clone(), stored, batch, appended, supposed, unpublished }
+    }
+}
+
+impl Draft<'_> {
+    /// The version of the last commit, appended or stored.
+    pub fn version(&self) -> Version {
+        self.tip.version
+    }
+
+    /// The catalog with the appended commits and the supposed events.
+    pub fn view(&self) -> View<'_> {
+        View { store: self.store, version: self.stored.version, layers: vec![&self.appended, &self.supposed] }
+    }
+
+    /// Lets the view show an event of a commit that is still being planned.
+    pub fn suppose(&mut self, event: &Event) -> Result<()> {
+        let rows = Rows::new(Version(self.tip.version.0 + 1), self.tip.time).event(&self.view(), event)?;
+        self.supposed.extend(rows.rows);
+        Ok(())
+    }
+
+    pub fn forget_supposed(&mut self) {
+        self.supposed.clear();
+    }
+
+    pub fn append(&mut self, entry: Entry) -> Result<Commit> {
+        let Entry { origin, text, base, reads, events, side_records } = entry;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64);
+        let text = text.map(|text| SideRecord::new(text.as_bytes()));
+        let commit = Commit {
+            version: Version(self.tip.version.0 + 1),
+            time: now.max(self.tip.time),
+            previous: self.tip.hash.clone(),
+            origin,
+            text: text.as_ref().map(|text| text.digest.clone()),
+            base,
+            reads,
+            events,
+        };
+        let bytes = encode(&commit)?;
+        // The reader has a limit on nesting, and a record that it cannot read would end the log.
+        if serde_json::from_slice::<Commit>(&bytes).is_err() {
+            return Err(Error::limit("a type is nested too deeply for the catalog"));
+        }
+        self.append_bytes(&commit, &bytes)?;
+        for record in side_records.iter().chain(&text) {
+            self.batch.put(Key::new(Space::Side).text(&record.digest.0), &record.stored);
+        }
+        if commit.events.iter().any(|event| !event.directories().is_empty()) {
+            self.batch.put(Key::new(Space::Unpublished).number(commit.version.0), commit.version.0.to_string());
+            self.unpublished.push(commit.version);
+        }
+        Ok(commit)
+    }
+
+    pub(crate) fn append_bytes(&mut self, commit: &Commit, bytes: &[u8]) -> Result<()> {
+        let rows = || Rows::new(commit.version, commit.time);
+        self.supposed = rows().origin(&commit.origin)?.rows.into_iter().collect();
+        for event in &commit.events {
+            let changed = rows().event(&self.view(), event)?;
+            self.supposed.extend(changed.rows);
+        }
+        for (object, value) in std::mem::take(&mut self.supposed) {
+            self.batch.put(object.clone().at(commit.version), &value);
+            self.appended.insert(object, value);
+        }
+        self.batch.put(Key::new(Space::Commit).number(commit.version.0), bytes);
+        self.tip = Tip { version: commit.version, time: commit.time, hash: hash(bytes) };
+        Ok(())
+    }
+
+    /// The commit point. With `sync`, the commits survive a power cut once this returns.
+    pub fn write(mut self, sync: bool) -> Result<()> {
+        if self.stored.version == Version(0) {
+            self.batch.put(Key::new(Space::Format), FORMAT.to_string());
+        }
+        let mut options = WriteOptions::default();
+        options.set_sync(sync);
+        self.store.db.write_opt(self.batch, &options).map_err(|cause| failure("write to", &self.store.path, cause))?;
+        let mut head = self.store.head.write();
+        head.version = self.tip.version;
+        head.unpublished.extend(self.unpublished);
+        *self.stored = self.tip;
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! The files that the log knows, by canonical directory.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use skep_schemas::catalog::{FileId, Location, TableId};
+use skep_schemas::events::FileRecord;
+use skep_schemas::{Result, Version};
+
+use crate::keys::{self, Key, Space};
+use crate::{Head, Metastore, View};
+
+/// What the log says of one directory.
+#[derive(Debug, Default)]
+pub struct DirectoryState {
+    pub files: Vec<FileRecord>,
+    /// Skep is changing the directory, or has since, so a listing of it says nothing about this version.
+    pub unsettled: bool,
+}
+
+/// A file that left its directory.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Retired {
+    pub version: Version,
+    /// The commit's.
+    pub time: i64,
+    pub file: FileId,
+}
+
+/// The start of the keys of a directory and of all below it.
+fn tree(space: Space, root: &Location) -> Key {
+    Key::new(space).text_prefix(root.0.trim_end_matches('/')).text_prefix("/")
+}
+
+/// The start of the keys of the directory alone.
+pub(crate) fn directory(space: Space, location: &Location) -> Key {
+    tree(space, location).text("")
+}
+
+pub(crate) fn retired_key(retired: &Retired) -> Key {
+    Key::new(Space::Retired).number(retired.version.0).id(retired.file.0)
+}
+
+impl View<'_> {
+    pub fn files(&self, location: &Location) -> Result<Vec<FileRecord>> {
+        let files: Vec<(Location, FileRecord)> = self.all(directory(Space::File, location))?;
+        Ok(files.into_iter().map(|(_, file)| file).collect())
+    }
+
+    /// The files in and below `root`, each with its directory.
+    pub fn files_below(&self, root: &Location) -> Result<Vec<(Location, FileRecord)>> {
+        self.all(tree(Space::File, root))
+    }
+
+    /// Up to `limit` files of the directories that sort after `last`.
+    pub fn files_after(&self, last: Option<&Location>, limit: usize) -> Result<Vec<(Location, FileRecord)>> {
+        let start = last.map_or(Key::new(Space::File), |last| directory(Space::File, last).after());
+        self.range(&start, &Key::new(Space::File).after(), limit)
+    }
+
+    /// The last version at which Skep changed the directory's files.
+    pub fn last_change(&self, location: &Location) -> Result<Option<Version>> {
+        Ok(self.get::<(Location, Version)>(&directory(Space::Changed, location))?.map(|(_, version)| version))
+    }
+
+    /// The same for each directory in and below `root`.
+    pub fn last_changes(&self, root: &Location) -> Result<Vec<(Location, Version)>> {
+        self.all(tree(Space::Changed, root))
+    }
+
+    /// The tables whose roots are `root` or below it.
+    pub fn roots_below(&self, root: &Location) -> Result<Vec<(Location, TableId)>> {
+        self.all(tree(Space::Root, root))
+    }
+
+    /// Nothing for a file that the log never knew; else the version that retired it, unless it is in use.
+    pub fn file_state(&self, file: FileId) -> Result<Option<Option<Version>>> {
+        self.get(&Key::new(Space::FileState).id(file.0))
+    }
+
+    /// Up to `limit` files, in the order of their retirement, that follow `last`.
+    pub fn retired_after(&self, last: Option<&Retired>, limit: usize) -> Result<Vec<Retired>> {
+        let start = last.map_or(Key::new(Space::Retired), |last| retired_key(last).after());
+        self.range(&start, &Key::new(Space::Retired).after(), limit)
+    }
+}
+
+impl Metastore {
+    /// The directories in and below `root` for a reader whose snapshot is `head`.
+    ///
+    /// Skep adopts what others put in a directory before it changes it. So if it has changed since, the version just
+    /// before that change has all that the reader would have found by listing.
+    pub fn directories(&self, head: &Head, root: &Location) -> Result<BTreeMap<Location, DirectoryState>> {
+        let mut directories = BTreeMap::<_, DirectoryState>::new();
+        for (location, file) in self.at(head.version).files_below(root)? {
+            directories.entry(location).or_default().files.push(file);
+        }
+        for (location, last) in self.at(Version(u64::MAX)).last_changes(root)? {
+            if last > head.version {
+                let next = self.first_change_after(&location, head.version)?.unwrap_or(last);
+                let files = self.at(Version(next.0 - 1)).files(&location)?;
+                directories.insert(location, DirectoryState { files, unsettled: true });
+            } else if head.unpublished.contains(&last) {
+                directories.entry(location).or_default().unsettled = true;
+            }
+        }
+        Ok(directories)
+    }
+
+    fn first_change_after(&self, location: &Location, version: Version) -> Result<Option<Version>> {
+        let object = directory(Space::Changed, location);
+        let mut cursor = self.db.raw_iterator();
+        cursor.seek_for_prev(object.clone().at(Version(version.0 + 1)));
+        cursor.status().map_err(|cause| self.unreadable(cause))?;
+        Ok(cursor.key().and_then(keys::split).filter(|(found, _)| *found == object.0).map(|(_, version)| version))
+    }
+}

@@ -1,0 +1,114 @@
+//! Keys, in an encoding that sorts as their parts do. No object's key is a prefix of another's.
+
+use skep_schemas::Version;
+use uuid::Uuid;
+
+/// A key's first byte. The numbers are part of the stored format.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Space {
+    Format = 0,
+    /// By version.
+    Commit = 1,
+    /// By digest.
+    Side = 2,
+    /// By version.
+    Unpublished = 3,
+    /// By name.
+    Note = 4,
+
+    // The views. Each key ends with a version.
+    /// A statement's id: the version that it committed.
+    Statement = 16,
+    /// A user and an idempotency key: the same.
+    Idempotency = 17,
+    Database = 18,
+    /// A database and a name: the table's id.
+    TableName = 19,
+    Table = 20,
+    /// A directory and a table's id, for each table whose root it is.
+    Root = 21,
+    /// A table's id, at each version that changed it or its files.
+    History = 22,
+    Storage = 23,
+    /// A table's id and the partition's values.
+    Partition = 24,
+    Function = 25,
+    /// A directory and a name.
+    File = 26,
+    /// A directory, at each version at which Skep changed its files.
+    Changed = 27,
+    /// A file's id: the version that took it out of its directory, if one has.
+    FileState = 28,
+    /// That version and the file's id: the queue for expiry.
+    Retired = 29,
+}
+
+impl Space {
+    pub(crate) const FIRST_VIEW: Self = Self::Statement;
+
+    pub(crate) fn holds(self, key: &[u8]) -> bool {
+        key.first() == Some(&(self as u8))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key(pub Vec<u8>);
+
+impl Key {
+    pub(crate) fn new(space: Space) -> Self {
+        Self(vec![space as u8])
+    }
+
+    /// Text ends with `00 00`, and a zero within it is `00 FF`.
+    pub(crate) fn text(self, text: &str) -> Self {
+        let mut key = self.text_prefix(text);
+        key.0.extend([0, 0]);
+        key
+    }
+
+    /// The start of every key whose text starts so.
+    pub(crate) fn text_prefix(mut self, text: &str) -> Self {
+        for byte in text.bytes() {
+            self.0.push(byte);
+            if byte == 0 {
+                self.0.push(0xFF);
+            }
+        }
+        self
+    }
+
+    pub(crate) fn id(mut self, id: Uuid) -> Self {
+        self.0.extend(id.as_bytes());
+        self
+    }
+
+    pub(crate) fn number(mut self, number: u64) -> Self {
+        self.0.extend(number.to_be_bytes());
+        self
+    }
+
+    /// Newer versions sort first, so a seek finds the newest that is not past `version`.
+    pub(crate) fn at(self, version: Version) -> Self {
+        self.number(!version.0)
+    }
+
+    /// The least key above all that start with this one.
+    pub(crate) fn after(mut self) -> Self {
+        while self.0.pop_if(|last| *last == 0xFF).is_some() {}
+        if let Some(last) = self.0.last_mut() {
+            *last += 1;
+        }
+        self
+    }
+}
+
+impl AsRef<[u8]> for Key {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// The object and the version in a view's key.
+pub(crate) fn split(key: &[u8]) -> Option<(&[u8], Version)> {
+    key.split_last_chunk().map(|(object, version)| (object, Version(!u64::from_be_bytes(*version))))
+}

@@ -1,0 +1,83 @@
+//! Partition filters as range scans.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+use skep_schemas::catalog::TableId;
+use skep_schemas::events::{Digest, PartitionRecord};
+use skep_schemas::{Error, Partition, PartitionName, Result, Storage};
+
+use crate::keys::{Key, Space};
+use crate::{View, encode, short_hash};
+
+/// The partitions whose first values are `prefix`, and whose next value lies between two texts, inclusive.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PartitionRange {
+    pub prefix: Vec<String>,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+impl PartitionRange {
+    pub fn prefix(prefix: Vec<String>) -> Self {
+        Self { prefix, ..Self::default() }
+    }
+}
+
+/// Partitions, with each storage that they name given once.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Partitions {
+    pub records: Vec<PartitionRecord>,
+    storages: Vec<(Digest, Arc<Storage>)>,
+}
+
+impl Partitions {
+    pub fn expand(self) -> Result<Vec<Partition>> {
+        let storages: HashMap<_, _> = self.storages.into_iter().collect();
+        let expand = |PartitionRecord { name, location, storage, properties, created_at }| {
+            let storage = storages.get(&storage).ok_or_else(|| undefined(&storage))?.clone();
+            Ok(Partition { name, location, storage, properties, created_at })
+        };
+        self.records.into_iter().map(expand).collect()
+    }
+}
+
+/// The name under which partitions share a storage.
+pub fn storage_digest(storage: &Storage) -> Result<Digest> {
+    Ok(short_hash(&encode(storage)?))
+}
+
+fn undefined(digest: &Digest) -> Error {
+    Error::internal(format!("the catalog has no storage {}", digest.0))
+}
+
+pub(crate) fn key(table: TableId, values: &[String]) -> Key {
+    values.iter().fold(Key::new(Space::Partition).id(table.0), |key, value| key.text(value))
+}
+
+impl View<'_> {
+    pub fn partition(&self, table: TableId, name: &PartitionName) -> Result<Option<PartitionRecord>> {
+        self.get(&key(table, &name.0))
+    }
+
+    pub fn partitions(&self, table: TableId, range: &PartitionRange) -> Result<Partitions> {
+        let bound = |value: &Option<String>| value.iter().fold(key(table, &range.prefix), |key, value| key.text(value));
+        let records: Vec<PartitionRecord> = self.range(&bound(&range.from), &bound(&range.to).after(), usize::MAX)?;
+        let mut storages = HashMap::new();
+        for record in &records {
+            if !storages.contains_key(&record.storage) {
+                storages.insert(record.storage.clone(), Arc::new(self.storage(&record.storage)?));
+            }
+        }
+        Ok(Partitions { records, storages: storages.into_iter().collect() })
+    }
+
+    pub fn has_storage(&self, digest: &Digest) -> Result<bool> {
+        Ok(self.get::<serde::de::IgnoredAny>(&Key::new(Space::Storage).text(&digest.0))?.is_some())
+    }
+
+    pub fn storage(&self, digest: &Digest) -> Result<Storage> {
+        self.get(&Key::new(Space::Storage).text(&digest.0))?.ok_or_else(|| undefined(digest))
+    }
+}
