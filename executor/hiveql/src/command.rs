@@ -19,7 +19,7 @@ pub(crate) fn is_plain_command(text: &str) -> bool {
     match word.as_str() {
         "set" => {
             let (second, after) = first_word(rest);
-            !(matches!(second.as_str(), "autocommit" | "role") && !first_word(after).0.is_empty())
+            !matches!(second.as_str(), "autocommit" | "role") || first_word(after).0.is_empty()
         }
         "delete" => resource_kind(&first_word(rest).0).is_some(),
         "reset" | "source" | "dfs" | "add" | "list" | "quit" | "exit" => true,

@@ -1,1 +1,32 @@
-//! skep-storage
+//! Hive's file formats: bytes on the local disk to Arrow batches, and back. Everything here blocks.
+//!
+//! A [`Layout`] says how a partition's rows lie in its files, and is the way in:
+//!
+//! ```text
+//! read    layout.splits(file)  ->  layout.read(split, columns)  ->  batches, one split on each core
+//! write   layout.create(path)  ->  writer.part() on each core   ->  chunks appended to one file  ->  statistics
+//! load    layout.check(file)   ->  statistics and warnings, or the reason why the file is not the table's
+//! ```
+//!
+//! Layouts and splits are plain data, so a task can carry them to another machine. Each format is a folder behind the
+//! trait `Format`.
+
+mod classes;
+mod codec;
+mod layout;
+mod parquet;
+mod split;
+mod statistics;
+mod strays;
+mod text;
+mod writer;
+
+pub use classes::{Classes, PARQUET, TEXTFILE};
+pub use layout::{Checked, Layout, check_definition};
+pub use split::{Batches, ColumnRange, DataFile, Split};
+pub use statistics::estimate_distinct;
+pub use strays::Strays;
+pub use writer::{FileWriter, PartWriter};
+
+/// The most rows in a batch that a reader gives.
+pub const BATCH_ROWS: usize = 8192;

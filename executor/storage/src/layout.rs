@@ -1,0 +1,229 @@
+//! How a partition's rows lie in its files.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use skep_schemas::settings::{COMPRESS_OUTPUT, OUTPUT_CODEC, PARQUET_COMPRESSION};
+use skep_schemas::statistics::FileStatistics;
+use skep_schemas::{Column, Error, HiveType, Properties, Result, Settings, Storage};
+
+use crate::classes::{Classes, PARQUET, TEXTFILE, simple_name};
+use crate::codec::Codec;
+use crate::parquet::Parquet;
+use crate::split::{Batches, ColumnRange, DataFile, Projection, Split};
+use crate::statistics::Summary;
+use crate::strays::Strays;
+use crate::text::Text;
+use crate::writer::{Appender, FileWriter, Sink};
+
+/// The properties that change how a file is read, by their beginnings.
+#[rustfmt::skip]
+const READING_PROPERTIES: &[&str] = &[
+    "field.delim", "collection.delim", "colelction.delim", "mapkey.delim", "escape.delim", "serialization.", "skip.",
+    "timestamp.formats", "hive.lazysimple.", "hive.serialization.", "separatorChar", "quoteChar", "escapeChar",
+    "input.regex", "ignore.malformed.json", "parquet.",
+];
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Layout {
+    columns: Vec<Column>,
+    pub(crate) serde: String,
+    input_format: String,
+    properties: Properties,
+    /// For writing. A reader learns the codec from the file.
+    pub(crate) codec: Option<Codec>,
+}
+
+/// What the check of a file to be loaded found.
+#[derive(Debug)]
+pub struct Checked {
+    /// None for a format that Skep cannot read.
+    pub statistics: Option<FileStatistics>,
+    pub warnings: Vec<String>,
+    /// Whether a cleaned copy was written, which is to be loaded in the file's place and under its name.
+    pub cleaned: bool,
+}
+
+pub(crate) trait Format {
+    /// How many bytes of `file` one task reads, if several can share it.
+    fn split_size(&self, file: &DataFile) -> Option<u64>;
+    fn read(&self, split: &Split, columns: Projection, ranges: &[ColumnRange], strays: &Arc<Strays>)
+    -> Result<Batches>;
+    fn sink(&self, file: Appender) -> Result<Arc<dyn Sink>>;
+    /// Reads all of a file for LOAD. A cleaned copy, if one is needed, goes to `cleaned`.
+    fn check(&self, file: &DataFile, cleaned: &Path) -> Result<Checked>;
+}
+
+impl Layout {
+    pub fn new(storage: &Storage, table_properties: &Properties) -> Self {
+        // As in Hive, the table's properties override the SerDe's.
+        let properties = storage.serde_properties.iter().chain(table_properties);
+        let properties = properties.filter(|(key, _)| READING_PROPERTIES.iter().any(|start| key.starts_with(start)));
+        Self {
+            columns: storage.columns.iter().map(|column| Column::new(&column.name, column.ty.clone())).collect(),
+            serde: storage.serde.clone(),
+            input_format: storage.input_format.clone(),
+            properties: properties.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            codec: None,
+        }
+    }
+
+    /// For writing: takes the codec from the table's properties or the session.
+    pub fn compressed_as(self, settings: &Settings) -> Result<Self> {
+        let codec = if self.is_parquet() {
+            let session = settings.get(&PARQUET_COMPRESSION);
+            Codec::for_parquet(self.property(PARQUET_COMPRESSION.key).unwrap_or(&session))?
+        } else if settings.get(&COMPRESS_OUTPUT) {
+            Some(Codec::of_class(&settings.get(&OUTPUT_CODEC))?)
+        } else {
+            None
+        };
+        Ok(Self { codec, ..self })
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// Equal for layouts under which a file gives the same rows.
+    pub fn digest(&self) -> u64 {
+        let described = serde_json::json!([self.columns, self.serde, self.input_format, self.properties]);
+        Sha256::digest(described.to_string()).iter().take(8).fold(0, |digest, byte| digest << 8 | u64::from(*byte))
+    }
+
+    /// What follows `000000_0` in the name of a file that is written.
+    pub fn extension(&self) -> &'static str {
+        self.codec.filter(|_| !self.is_parquet()).map_or("", Codec::extension)
+    }
+
+    /// In file order; none for an empty file. Their sizes do not depend on the machine.
+    pub fn splits(&self, file: &DataFile) -> Result<Vec<Split>> {
+        if file.size == 0 {
+            return Ok(Vec::new());
+        }
+        let count = self.format()?.split_size(file).map_or(1, |size| file.size.div_ceil(size));
+        let size = file.size.div_ceil(count);
+        let split =
+            |index: u64| Split { file: file.clone(), start: index * size, end: file.size.min((index + 1) * size) };
+        Ok((0..count).map(split).collect())
+    }
+
+    /// `projection` indexes [`Self::columns`], in any order, and may be empty. `ranges` only let the reader skip row
+    /// groups, so the caller still filters.
+    pub fn read(
+        &self,
+        split: &Split,
+        projection: &[usize],
+        ranges: &[ColumnRange],
+        strays: &Arc<Strays>,
+    ) -> Result<Batches> {
+        self.format()?.read(split, Projection::new(&self.columns, projection)?, ranges, strays)
+    }
+
+    /// Reads lines of text from a stream, such as a script's output. Errors call it `name`.
+    pub fn read_lines(&self, name: &str, stream: impl Read + Send + 'static) -> Result<Batches> {
+        Ok(Text::new(self)?.read_stream(name, Box::new(stream)))
+    }
+
+    /// Appends the batch's rows as lines of text, such as a script's input.
+    pub fn write_lines(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
+        Text::new(self)?.write_rows(batch, out)
+    }
+
+    pub fn create(&self, path: &Path) -> Result<FileWriter> {
+        let sink = self.format()?.sink(Appender::create(path)?)?;
+        Ok(FileWriter::new(self, sink))
+    }
+
+    /// Reads a file that is to be loaded, on all cores, and refuses one that plainly is not the table's.
+    pub fn check(&self, file: &DataFile, cleaned: &Path) -> Result<Checked> {
+        self.check_format(file)?;
+        match self.format() {
+            Ok(format) => format.check(file, cleaned),
+            Err(_) => Ok(Checked { statistics: None, warnings: Vec::new(), cleaned: false }),
+        }
+    }
+
+    /// The part of the check that Hive does too: that the file starts as files of the table's format do.
+    pub fn check_format(&self, file: &DataFile) -> Result<()> {
+        match Classes::reading(&self.input_format) {
+            Some(classes) if Codec::of_file(&file.name).is_none() || self.is_parquet() => {
+                classes.check_magic(&file.name, &file.head()?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn property(&self, key: &str) -> Option<&str> {
+        self.properties.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn flag(&self, key: &str) -> bool {
+        self.property(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// Runs `work` on each split of `file`, on all cores, and gives the results in file order.
+    pub(crate) fn each_split<T: Send>(
+        &self,
+        file: &DataFile,
+        work: impl Fn(&Split) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let splits = self.splits(file)?;
+        let share = splits.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
+        let run = |splits: &[Split]| splits.iter().map(&work).collect::<Result<Vec<T>>>();
+        std::thread::scope(|scope| {
+            let mut shares = splits.chunks(share);
+            let first = shares.next().unwrap_or_default();
+            let others: Vec<_> = shares.map(|splits| scope.spawn(move || run(splits))).collect();
+            let mut results = run(first)?;
+            for other in others {
+                results.extend(other.join().map_err(|_| Error::internal(format!("checking {} failed", file.name)))??);
+            }
+            Ok(results)
+        })
+    }
+
+    pub(crate) fn statistics(&self, parts: impl IntoIterator<Item = Summary>) -> FileStatistics {
+        let mut whole = Summary::new(self.columns.len());
+        parts.into_iter().for_each(|part| whole.merge(part));
+        whole.finish(self.digest())
+    }
+
+    fn is_parquet(&self) -> bool {
+        self.input_format.contains("Parquet")
+    }
+
+    fn format(&self) -> Result<Box<dyn Format>> {
+        if self.is_parquet() {
+            return Ok(Box::new(Parquet::new(self)));
+        }
+        if self.input_format == TEXTFILE.input_format
+            || simple_name(&self.input_format) == "DeprecatedLzoTextInputFormat"
+        {
+            return Ok(Box::new(Text::new(self)?));
+        }
+        let name = Classes::reading(&self.input_format).map_or(self.input_format.as_str(), |classes| classes.name);
+        Err(Error::unsupported(format!("Skep cannot read or write {name} files"))
+            .hint(format!("it has {} and {}", TEXTFILE.name, PARQUET.name)))
+    }
+}
+
+/// Checks a SerDe's class, properties and column types at CREATE. Gives the columns as the SerDe sees them, since
+/// OpenCSVSerde makes every column a string.
+pub fn check_definition(storage: &Storage, table_properties: &Properties) -> Result<Vec<Column>> {
+    let mut storage = storage.clone();
+    if simple_name(&storage.serde) == "OpenCSVSerde" {
+        storage.columns.iter_mut().for_each(|column| column.ty = HiveType::String);
+    }
+    let layout = Layout::new(&storage, table_properties);
+    let binary =
+        ["ParquetHiveSerDe", "OrcSerde", "AvroSerDe", "ColumnarSerDe", "LazyBinaryColumnarSerDe", "LazyBinarySerDe"];
+    if !binary.contains(&simple_name(&storage.serde)) {
+        Text::new(&layout)?;
+    }
+    Ok(storage.columns)
+}

@@ -1,0 +1,52 @@
+//! Parquet's hybrid of run lengths and bit packing, in which levels and dictionary indexes are written.
+
+/// Values are looked at in blocks of this many. Shorter runs are packed, which readers decode faster.
+const BLOCK: usize = 64;
+
+/// The bits that hold any number up to `largest`.
+pub fn bit_width(largest: usize) -> usize {
+    (usize::BITS - largest.leading_zeros()) as usize
+}
+
+/// `width` is from 1 to 16.
+pub fn encode<T: Copy + Eq + Into<u16>>(values: &[T], width: usize, out: &mut Vec<u8>) {
+    let uniform = |block: &[T], value: T| block.iter().fold(true, |same, other| same & (*other == value));
+    let mut rest = values;
+    while let Some(&first) = rest.first() {
+        let run: usize = rest.chunks(BLOCK).take_while(|block| uniform(block, first)).map(<[T]>::len).sum();
+        if run > 0 {
+            varint(run << 1, out);
+            out.extend(&first.into().to_le_bytes()[..width.div_ceil(8)]);
+            rest = &rest[run..];
+            continue;
+        }
+        let mixed: usize = rest.chunks(BLOCK).take_while(|block| !uniform(block, block[0])).map(<[T]>::len).sum();
+        varint(mixed.div_ceil(8) << 1 | 1, out);
+        pack(&rest[..mixed], width, out);
+        rest = &rest[mixed..];
+    }
+}
+
+/// Eight values take `width` bytes; the last group is filled with zeros.
+pub fn pack<T: Copy + Into<u16>>(values: &[T], width: usize, out: &mut Vec<u8>) {
+    let half = |values: &[T]| values.iter().rev().fold(0_u64, |bits, value| bits << width | u64::from((*value).into()));
+    let mut put = |low: &[T], high: &[T]| {
+        let end = out.len() + width;
+        out.extend((u128::from(half(low)) | u128::from(half(high)) << (4 * width)).to_le_bytes());
+        out.truncate(end);
+    };
+    let (groups, rest) = values.as_chunks::<8>();
+    groups.iter().for_each(|group| put(&group[..4], &group[4..]));
+    if !rest.is_empty() {
+        let (low, high) = rest.split_at(rest.len().min(4));
+        put(low, high);
+    }
+}
+
+fn varint(mut number: usize, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}

@@ -1,0 +1,69 @@
+//! Parquet, as Hive lays it out.
+//!
+//! The `parquet` crate reads, and writes the headers and the footer. The pages are encoded here, because its Arrow
+//! writer cannot write Hive's INT96 timestamps, and so that one pass over a column serves its dictionary and all of
+//! its statistics.
+
+mod chunk;
+mod convert;
+mod dictionary;
+mod hybrid;
+mod read;
+mod schema;
+mod shred;
+mod write;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use skep_schemas::Result;
+
+use crate::layout::Format;
+use crate::split::Projection;
+use crate::statistics::Summary;
+use crate::writer::{Appender, Sink};
+use crate::{Batches, Checked, ColumnRange, DataFile, Layout, Split, Strays};
+
+const SPLIT_BYTES: u64 = 8 << 20;
+
+/// An INT96 timestamp is the nanoseconds of its day, and then the Julian day.
+const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+const NANOS_PER_DAY: i64 = 86_400_000_000_000;
+
+/// The key under which Hive 3 records the zone from which it converted timestamps to UTC.
+const WRITER_ZONE: &str = "writer.time.zone";
+
+pub(crate) struct Parquet(Layout);
+
+impl Parquet {
+    pub fn new(layout: &Layout) -> Self {
+        Self(layout.clone())
+    }
+}
+
+impl Format for Parquet {
+    fn split_size(&self, _: &DataFile) -> Option<u64> {
+        Some(SPLIT_BYTES)
+    }
+
+    fn read(&self, split: &Split, columns: Projection, ranges: &[ColumnRange], _: &Arc<Strays>) -> Result<Batches> {
+        read::read(&self.0, split, columns, ranges)
+    }
+
+    fn sink(&self, file: Appender) -> Result<Arc<dyn Sink>> {
+        Ok(Arc::new(write::ParquetSink::new(&self.0, file)?))
+    }
+
+    fn check(&self, file: &DataFile, _: &Path) -> Result<Checked> {
+        let layout = &self.0;
+        let warnings = if file.size == 0 { Vec::new() } else { read::check_columns(layout, file)? };
+        let parts = layout.each_split(file, |split| {
+            let mut summary = Summary::new(layout.columns().len());
+            for batch in read::read(layout, split, Projection::all(layout.columns()), &[])? {
+                summary.add(&batch?);
+            }
+            Ok(summary)
+        })?;
+        Ok(Checked { statistics: Some(layout.statistics(parts)), warnings, cleaned: false })
+    }
+}

@@ -1,0 +1,244 @@
+//! Choosing the row groups and columns of a file, and reading them.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
+use parquet::basic::Type as Physical;
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::statistics::Statistics;
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use skep_functions::{TimeZone, arrow_type};
+use skep_schemas::statistics::Bound;
+use skep_schemas::{Error, HiveType, Result};
+
+use super::WRITER_ZONE;
+use super::convert::convert;
+use crate::split::Projection;
+use crate::{BATCH_ROWS, Batches, ColumnRange, DataFile, Layout, Split};
+
+pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[ColumnRange]) -> Result<Batches> {
+    let (source, metadata) = open(&split.file)?;
+    let places = places(layout, &metadata);
+    let mut roots: Vec<usize> = projection.columns.iter().filter_map(|(index, _)| places[*index]).collect();
+    roots.sort_unstable();
+    roots.dedup();
+    let place = |index: usize| roots.binary_search(&places[index]?).ok();
+    let sources: Vec<Option<usize>> = projection.columns.iter().map(|(index, _)| place(*index)).collect();
+
+    let name = split.file.name.clone();
+    let zone = writer_zone(metadata.metadata());
+    let mut reader = guarded(&name, || {
+        let ranges: Vec<_> = ranges
+            .iter()
+            .filter_map(|range| Some((comparable_leaf(layout, &metadata, &places, range)?, range)))
+            .collect();
+        let wanted = |group: &RowGroupMetaData| {
+            let middle =
+                group.columns().first().map_or(0, |first| first.byte_range().0) + group.compressed_size() as u64 / 2;
+            (split.start..split.end).contains(&middle.min(split.file.size - 1))
+                && ranges.iter().all(|(leaf, range)| may_hold(group, *leaf, range))
+        };
+        let groups = metadata.metadata().row_groups().iter().enumerate().filter(|(_, group)| wanted(group));
+        let groups = groups.map(|(index, _)| index).collect();
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata.clone());
+        builder.with_batch_size(BATCH_ROWS).with_row_groups(groups).with_projection(mask).build()
+    })?;
+
+    let mut failed = false;
+    Ok(Box::new(std::iter::from_fn(move || {
+        let adapt = |batch: RecordBatch| {
+            let arrays = projection.columns.iter().zip(&sources).map(|((_, column), source)| match source {
+                None => Ok(new_null_array(&arrow_type(&column.ty), batch.num_rows())),
+                Some(source) => convert(batch.column(*source), &column.ty, zone.as_ref()).map_err(|error| Error {
+                    message: format!("cannot read the column {} of {name}: {}", column.name, error.message),
+                    ..error
+                }),
+            });
+            projection.batch(arrays.collect::<Result<_>>()?, batch.num_rows())
+        };
+        let next = (!failed).then(|| guarded(&name, || reader.next().transpose()))?.transpose()?;
+        failed = next.is_err();
+        Some(next.and_then(adapt))
+    })))
+}
+
+/// For LOAD: refuses a file that has none of the table's columns, and warns of those that it lacks.
+pub fn check_columns(layout: &Layout, file: &DataFile) -> Result<Vec<String>> {
+    let (_, metadata) = open(file)?;
+    let columns = layout.columns().iter().zip(places(layout, &metadata));
+    let missing: Vec<&str> =
+        columns.filter(|(_, place)| place.is_none()).map(|(column, _)| column.name.as_str()).collect();
+    if missing.len() == layout.columns().len() {
+        let names: Vec<&str> = metadata.schema().fields().iter().map(|field| field.name().as_str()).collect();
+        return Err(Error::data(format!(
+            "cannot load {}: none of its columns ({}) is the table's",
+            file.name,
+            names.join(", ")
+        ))
+        .hint("use the file's names, or match by position with TBLPROPERTIES ('parquet.column.index.access'='true')"));
+    }
+    let warning = format!("{} lacks these columns, which will read as NULL: {}", file.name, missing.join(", "));
+    Ok(if missing.is_empty() { Vec::new() } else { vec![warning] })
+}
+
+/// The library can panic on a corrupt file, and that too must be an error that names the file.
+fn guarded<T, E: Display>(name: &str, work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    let corrupt = |cause: &dyn Display| Error::data(format!("{name} is not a readable Parquet file: {cause}"));
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| corrupt(&"it is corrupt"))?.map_err(|cause| corrupt(&cause))
+}
+
+fn open(file: &DataFile) -> Result<(Source, ArrowReaderMetadata)> {
+    let source = Source { file: Arc::new(file.open()?), size: file.size };
+    let metadata = guarded(&file.name, || {
+        let mut metadata = ParquetMetaDataReader::new().parse_and_finish(&source)?;
+        let stored = metadata.file_metadata().schema_descr();
+        if stored.columns().iter().any(|leaf| leaf.physical_type() == Physical::INT96) {
+            let schema = Arc::new(SchemaDescriptor::new(without_int96(&stored.root_schema_ptr())?));
+            let options = ParquetMetaDataOptions::new().with_schema(schema);
+            metadata = ParquetMetaDataReader::new().with_metadata_options(Some(options)).parse_and_finish(&source)?;
+        }
+        let plain = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None)?;
+        let schema = Schema::new(plain.fields().iter().map(with_views).collect::<Vec<_>>());
+        ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new().with_schema(Arc::new(schema)))
+    })?;
+    Ok((source, metadata))
+}
+
+/// Declares each INT96 as twelve plain bytes, which are encoded alike. The library would squeeze it into 64 bits, and
+/// lose either its nanoseconds or the years past 2262.
+fn without_int96(ty: &TypePtr) -> ParquetResult<TypePtr> {
+    Ok(match &**ty {
+        Type::GroupType { basic_info, fields } => {
+            let fields = fields.iter().map(without_int96).collect::<ParquetResult<_>>()?;
+            Arc::new(Type::GroupType { basic_info: basic_info.clone(), fields })
+        }
+        Type::PrimitiveType { basic_info, physical_type: Physical::INT96, .. } => {
+            let bytes = Type::primitive_type_builder(basic_info.name(), Physical::FIXED_LEN_BYTE_ARRAY);
+            Arc::new(bytes.with_length(12).with_repetition(basic_info.repetition()).build()?)
+        }
+        Type::PrimitiveType { .. } => ty.clone(),
+    })
+}
+
+fn with_views(field: &FieldRef) -> FieldRef {
+    let ty = match field.data_type() {
+        DataType::Utf8 => DataType::Utf8View,
+        DataType::Binary => DataType::BinaryView,
+        DataType::List(item) => DataType::List(with_views(item)),
+        DataType::Map(entries, sorted) => DataType::Map(with_views(entries), *sorted),
+        DataType::Struct(members) => DataType::Struct(members.iter().map(with_views).collect()),
+        _ => return field.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(ty))
+}
+
+/// Where each of the table's columns is among the file's.
+fn places(layout: &Layout, metadata: &ArrowReaderMetadata) -> Vec<Option<usize>> {
+    let fields = metadata.schema().fields();
+    if layout.flag("parquet.column.index.access") {
+        return (0..layout.columns().len()).map(|index| (index < fields.len()).then_some(index)).collect();
+    }
+    let names = fields.iter().enumerate().rev().map(|(index, field)| (field.name().to_lowercase(), index));
+    let names: hashbrown::HashMap<String, usize> = names.collect();
+    layout.columns().iter().map(|column| names.get(&column.name).copied()).collect()
+}
+
+/// Hive and Spark shift a timestamp from their zone to UTC as they write it. Hive shifts it back only for their files.
+fn writer_zone(metadata: &ParquetMetaData) -> Option<TimeZone> {
+    let file = metadata.file_metadata();
+    let recorded = file.key_value_metadata().into_iter().flatten().find(|entry| entry.key == WRITER_ZONE);
+    let recorded = recorded.and_then(|entry| TimeZone::parse(entry.value.as_deref()?));
+    file.created_by()?.starts_with("parquet-mr").then(|| recorded.unwrap_or_else(TimeZone::system))
+}
+
+/// The leaf whose statistics speak of the range's column, if its values reach the table unchanged.
+fn comparable_leaf(
+    layout: &Layout,
+    metadata: &ArrowReaderMetadata,
+    places: &[Option<usize>],
+    range: &ColumnRange,
+) -> Option<usize> {
+    let (root, ty) = ((*places.get(range.column)?)?, &layout.columns()[range.column].ty);
+    let unchanged = *metadata.schema().field(root).data_type() == arrow_type(ty);
+    // A float's statistics leave out NaN, which Hive orders above every number.
+    let ordered = ty.is_integer() || matches!(ty, HiveType::Decimal(..) | HiveType::Date | HiveType::String);
+    let schema = metadata.parquet_schema();
+    (0..schema.num_columns()).find(|leaf| unchanged && ordered && schema.get_column_root_idx(*leaf) == root)
+}
+
+fn may_hold(group: &RowGroupMetaData, leaf: usize, range: &ColumnRange) -> bool {
+    let Some(statistics) = group.column(leaf).statistics() else { return true };
+    let integer = |value: Option<i128>| value.map(Bound::Integer);
+    let text = |bytes: Option<&[u8]>| Some(Bound::Text(std::str::from_utf8(bytes?).ok()?.to_owned()));
+    let decimal = |bytes: Option<&[u8]>| {
+        let sign = -i128::from(*bytes?.first()? >= 0x80);
+        integer(Some(bytes?.iter().fold(sign, |value, byte| value << 8 | i128::from(*byte))))
+    };
+    let is_decimal = group.column(leaf).column_descr().type_precision() > 0;
+    let (least, most) = match statistics {
+        Statistics::Int32(values) => {
+            (integer(values.min_opt().map(|v| (*v).into())), integer(values.max_opt().map(|v| (*v).into())))
+        }
+        Statistics::Int64(values) => {
+            (integer(values.min_opt().map(|v| (*v).into())), integer(values.max_opt().map(|v| (*v).into())))
+        }
+        // Old writers compared bytes as if they had signs.
+        _ if statistics.is_min_max_deprecated() => (None, None),
+        _ if is_decimal => (decimal(statistics.min_bytes_opt()), decimal(statistics.max_bytes_opt())),
+        _ => (text(statistics.min_bytes_opt()), text(statistics.max_bytes_opt())),
+    };
+    let below = |a: &Option<Bound>, b: &Option<Bound>| matches!((a, b), (Some(a), Some(b)) if std::mem::discriminant(a) == std::mem::discriminant(b) && a < b);
+    statistics.null_count_opt() != Some(group.num_rows() as u64)
+        && !below(&most, &range.low)
+        && !below(&range.high, &least)
+}
+
+/// A file read by position, which gives no memory to a length that lies beyond its end.
+struct Source {
+    file: Arc<File>,
+    size: u64,
+}
+
+struct Cursor(Arc<File>, u64);
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read_at(buffer, self.1).inspect(|read| self.1 += *read as u64)
+    }
+}
+
+impl Length for Source {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Source {
+    type T = BufReader<Cursor>;
+
+    /// Only headers are read this way.
+    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
+        Ok(BufReader::with_capacity(256, Cursor(self.file.clone(), start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
+        if start.saturating_add(length as u64) > self.size {
+            return Err(ParquetError::EOF("the file is cut short".to_owned()));
+        }
+        let mut bytes = vec![0; length];
+        self.file.read_exact_at(&mut bytes, start)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,143 @@
+//! The properties of LazySimpleSerDe: delimiters, escapes, NULL and the character set.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use skep_functions::TimeZone;
+use skep_schemas::{Error, HiveType, Result};
+
+use crate::Layout;
+
+#[derive(Clone)]
+pub struct Dialect {
+    /// One for each level of nesting that the table has; the first lies between fields.
+    pub separators: Vec<u8>,
+    pub null: Vec<u8>,
+    pub escape: Option<u8>,
+    pub escape_line_ends: bool,
+    pub last_takes_rest: bool,
+    /// Whether `t`, `f`, `1` and `0` are booleans too.
+    pub short_booleans: bool,
+    pub base64: bool,
+    pub timestamp_formats: Vec<String>,
+    pub zone: TimeZone,
+}
+
+/// Hive reads a delimiter as a byte's number if it can, and otherwise takes the low byte of its first character.
+fn delimiter(text: &str) -> Option<u8> {
+    text.parse::<i8>().map(|number| number as u8).ok().or_else(|| text.encode_utf16().next().map(|unit| unit as u8))
+}
+
+/// How many separators the values of a type use.
+fn levels(ty: &HiveType) -> usize {
+    match ty {
+        HiveType::Array(element) => 1 + levels(element),
+        HiveType::Map(_, value) => 2 + levels(value),
+        HiveType::Struct(fields) => 1 + fields.iter().map(|field| levels(&field.ty)).max().unwrap_or(0),
+        HiveType::Union(members) => 1 + members.iter().map(levels).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+impl Dialect {
+    pub fn new(layout: &Layout) -> Result<Self> {
+        let first =
+            |keys: &[&str], default| keys.iter().find_map(|key| delimiter(layout.property(key)?)).unwrap_or(default);
+        let named = [
+            first(&["field.delim", "serialization.format"], 1),
+            // Hive 2 misspelt the key, and its tables live on.
+            first(&["collection.delim", "colelction.delim"], 2),
+            first(&["mapkey.delim"], 3),
+        ];
+        let needed = 1 + layout.columns().iter().map(|column| levels(&column.ty)).max().unwrap_or(0);
+        let further = (4..=8).chain([11]).chain(14..=26).chain(28..=31).chain(128..=255);
+        let separators: Vec<u8> = named.into_iter().chain(further).take(needed).collect();
+        if separators.len() < needed {
+            return Err(Error::limit(format!("a text table's types can nest {} levels deep", separators.len() - 1)));
+        }
+        let formats = layout.property("timestamp.formats").unwrap_or_default().replace("\\,", "\0");
+        Ok(Self {
+            separators,
+            null: layout.property("serialization.null.format").unwrap_or("\\N").into(),
+            escape: layout.property("escape.delim").map(|text| delimiter(text).unwrap_or(b'\\')),
+            escape_line_ends: layout.flag("serialization.escape.crlf"),
+            last_takes_rest: layout.flag("serialization.last.column.takes.rest"),
+            short_booleans: layout.flag("hive.lazysimple.extended_boolean_literal"),
+            base64: layout.property("hive.serialization.decode.binary.as.base64") != Some("false"),
+            timestamp_formats: formats.split_terminator(',').map(|format| format.replace('\0', ",")).collect(),
+            zone: TimeZone::system(),
+        })
+    }
+
+    /// The pieces of `text` between separators that are not escaped, as ranges.
+    pub fn split<'a>(&self, text: &'a [u8], separator: u8) -> impl Iterator<Item = (usize, usize)> + 'a {
+        let (escape, mut start) = (self.escape, 0);
+        std::iter::from_fn(move || {
+            let mut end = start;
+            while end < text.len() && text[end] != separator {
+                end += if Some(text[end]) == escape && end + 1 < text.len() { 2 } else { 1 };
+            }
+            (start <= text.len()).then(|| (std::mem::replace(&mut start, end + 1), end))
+        })
+    }
+
+    pub fn unescape<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(escape) = self.escape.filter(|escape| text.contains(escape)) else { return Cow::Borrowed(text) };
+        let (mut plain, mut bytes) = (Vec::with_capacity(text.len()), text.iter().copied());
+        while let Some(byte) = bytes.next() {
+            plain.push(match (byte == escape).then(|| bytes.next()).flatten() {
+                Some(b'n') => b'\n',
+                Some(b'r') => b'\r',
+                escaped => escaped.unwrap_or(byte),
+            });
+        }
+        Cow::Owned(plain)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Charset {
+    Utf8,
+    /// Apart, because the web's standard, which `encoding_rs` follows, reads this name as Windows-1252.
+    Latin1,
+    Other(&'static Encoding),
+}
+
+impl Charset {
+    pub fn named(name: &str) -> Result<Self> {
+        if matches!(name.replace(['-', '_'], "").to_ascii_uppercase().as_str(), "ISO88591" | "LATIN1") {
+            return Ok(Self::Latin1);
+        }
+        match [name, &name.replace('_', "-")].iter().find_map(|label| Encoding::for_label(label.as_bytes())) {
+            Some(encoding) if encoding == UTF_8 => Ok(Self::Utf8),
+            Some(encoding) if encoding.is_ascii_compatible() => Ok(Self::Other(encoding)),
+            _ => Err(Error::unsupported(format!("a text table cannot have the encoding {name}"))
+                .hint("convert the files to UTF-8, for example with iconv")),
+        }
+    }
+
+    pub fn decode(self, block: Bytes) -> Bytes {
+        match self {
+            Self::Utf8 => block,
+            Self::Latin1 => encoding_rs::mem::decode_latin1(&block).into_owned().into(),
+            Self::Other(encoding) => encoding.decode_without_bom_handling(&block).0.into_owned().into(),
+        }
+    }
+
+    /// A character that the set lacks becomes `?`, as in Java.
+    pub fn encode(self, block: Vec<u8>) -> Vec<u8> {
+        let text = || String::from_utf8_lossy(&block);
+        match self {
+            Self::Utf8 => block,
+            Self::Latin1 => text().chars().map(|character| u8::try_from(character).unwrap_or(b'?')).collect(),
+            Self::Other(encoding) => {
+                let lacks = |character: char| encoding.encode(character.encode_utf8(&mut [0; 4])).2;
+                match encoding.encode(&text()) {
+                    (encoded, _, false) => encoded.into_owned(),
+                    _ => encoding.encode(&text().replace(lacks, "?")).0.into_owned(),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The SerDes that read text. All but JSON only cut a line into fields their own way, and share the column parser.
+
+pub mod csv;
+pub mod json;
+
+use bytes::Bytes;
+use regex::{Regex, RegexBuilder};
+use skep_schemas::{Error, Result};
+
+use super::dialect::Dialect;
+use super::fields::Fields;
+use crate::Layout;
+use crate::classes::simple_name;
+
+/// Stands for NULL among copied fields. No UTF-8 text holds this byte.
+const NULL: &[u8] = &[0xFF];
+
+#[derive(Clone)]
+pub enum Serde {
+    /// LazySimpleSerDe.
+    Delimited,
+    /// MultiDelimitSerDe.
+    MultiDelimited(String),
+    /// OpenCSVSerde.
+    Csv(csv::Quoting),
+    Regex(Regex),
+    /// With `lenient`, a line that is not JSON is a row of NULLs.
+    Json {
+        lenient: bool,
+    },
+}
+
+impl Serde {
+    pub fn new(layout: &Layout) -> Result<Self> {
+        let required = |key: &str| {
+            let missing = || Error::invalid(format!("{} needs the SerDe property {key}", simple_name(&layout.serde)));
+            layout.property(key).filter(|value| !value.is_empty()).ok_or_else(missing)
+        };
+        match simple_name(&layout.serde) {
+            "LazySimpleSerDe" | "MetadataTypedColumnsetSerDe" | "DelimitedJSONSerDe" => Ok(Self::Delimited),
+            "MultiDelimitSerDe" => Ok(Self::MultiDelimited(required("field.delim")?.to_owned())),
+            "OpenCSVSerde" => Ok(Self::Csv(csv::Quoting::new(layout))),
+            "RegexSerDe" => regex(required("input.regex")?, layout).map(Self::Regex),
+            "JsonSerDe" => Ok(Self::Json { lenient: layout.flag("ignore.malformed.json") }),
+            _ => Err(Error::unsupported(format!("Skep has no SerDe {} for text", layout.serde))
+                .hint("it has LazySimpleSerDe, OpenCSVSerde, RegexSerDe, JsonSerDe and MultiDelimitSerDe")),
+        }
+    }
+
+    pub fn dialect(&self, layout: &Layout) -> Result<Dialect> {
+        let dialect = Dialect::new(layout)?;
+        Ok(match self {
+            Self::Delimited => dialect,
+            Self::MultiDelimited(_) => {
+                let separators = std::iter::once(1).chain(dialect.separators.iter().skip(1).copied()).collect();
+                Dialect { separators, ..dialect }
+            }
+            _ => Dialect { null: NULL.to_vec(), escape: None, ..dialect },
+        })
+    }
+
+    /// What is written between fields.
+    pub fn delimiter(&self, dialect: &Dialect) -> Vec<u8> {
+        match self {
+            Self::MultiDelimited(delimiter) => delimiter.clone().into(),
+            Self::Csv(quoting) => quoting.separator.to_string().into(),
+            _ => vec![dialect.separators[0]],
+        }
+    }
+
+    /// Finds the fields of a block, and gives the bytes that they lie in: the block itself, or a copy of their values.
+    pub fn split(&self, block: Bytes, dialect: &Dialect, fields: &mut Fields) -> Result<Bytes> {
+        if let Self::Delimited | Self::Json { .. } = self {
+            fields.find(&block, dialect);
+            return Ok(block);
+        }
+        fields.clear();
+        let mut values = Vec::with_capacity(block.len());
+        for line in String::from_utf8_lossy(&block).split_terminator('\n') {
+            let mut field = |value: Option<&str>| {
+                values.extend(value.map_or(NULL, str::as_bytes));
+                values.push(b'\n');
+                fields.end_field(values.len());
+            };
+            match self {
+                Self::MultiDelimited(delimiter) => line.split(delimiter.as_str()).for_each(|value| field(Some(value))),
+                Self::Csv(quoting) => csv::split(line, quoting, |value| field(Some(value))),
+                // A line that does not match has no fields, and so is a row of NULLs.
+                Self::Regex(regex) => {
+                    let groups = regex.captures(line);
+                    groups
+                        .iter()
+                        .flat_map(|groups| groups.iter().skip(1))
+                        .for_each(|group| field(group.map(|g| g.as_str())));
+                }
+                Self::Delimited | Self::Json { .. } => {}
+            }
+            fields.end_line();
+        }
+        Ok(values.into())
+    }
+}
+
+fn regex(pattern: &str, layout: &Layout) -> Result<Regex> {
+    if let Some(column) = layout.columns().iter().find(|column| !column.ty.is_primitive()) {
+        return Err(Error::invalid(format!("RegexSerDe cannot read {}, of the type {}", column.name, column.ty)));
+    }
+    let mut builder = RegexBuilder::new(&format!("^(?:{pattern})$"));
+    builder.dot_matches_new_line(true).case_insensitive(layout.flag("input.regex.case.insensitive"));
+    let regex = builder.build().map_err(|cause| Error::invalid(format!("input.regex is not valid: {cause}")))?;
+    let (groups, columns) = (regex.captures_len() - 1, layout.columns().len());
+    if groups != columns {
+        return Err(Error::invalid(format!("input.regex has {groups} groups, but the table has {columns} columns")));
+    }
+    Ok(regex)
+}
