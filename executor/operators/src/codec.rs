@@ -1,0 +1,93 @@
+//! Plans to bytes and back, with Skep's operators and functions in them.
+
+use std::sync::Arc;
+
+use arrow::ipc::convert::{IpcSchemaEncoder, fb_to_schema};
+use datafusion::common::internal_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::functions_aggregate::all_default_aggregate_functions;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::bytes;
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+
+use crate::{IntoEngine, Operator, OperatorExec};
+
+/// Serialises `plan` and reads it back, as an executor on another machine would.
+pub fn restore(plan: Arc<dyn ExecutionPlan>, context: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
+    let bytes = bytes::physical_plan_to_bytes_with_extension_codec(plan, &Codec)?;
+    bytes::physical_plan_from_bytes_with_extension_codec(&bytes, context, &Codec)
+}
+
+pub(crate) fn malformed(cause: impl std::fmt::Display) -> DataFusionError {
+    internal_datafusion_err!("cannot serialise or restore a plan: {cause}")
+}
+
+#[derive(Debug)]
+struct Codec;
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        buffer: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let exec = node.downcast_ref::<OperatorExec>().ok_or_else(|| malformed(node.name()))?;
+        let schema = IpcSchemaEncoder::new().schema_to_fb(&exec.schema()).finished_data().to_vec();
+        serde_json::to_writer(buffer, &(&exec.operator, schema)).map_err(malformed)
+    }
+
+    fn try_decode(
+        &self,
+        buffer: &[u8],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        _: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (operator, schema): (Operator, Vec<u8>) = serde_json::from_slice(buffer).map_err(malformed)?;
+        let schema = fb_to_schema(arrow::ipc::root_as_schema(&schema).map_err(malformed)?);
+        Ok(OperatorExec::plan(operator, inputs.to_vec(), Arc::new(schema)))
+    }
+
+    fn try_encode_udf(&self, function: &ScalarUDF, buffer: &mut Vec<u8>) -> Result<()> {
+        buffer.extend(skep_functions::encode(function).ok_or_else(|| malformed(function.name()))?);
+        Ok(())
+    }
+
+    fn try_decode_udf(&self, _: &str, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
+        skep_functions::decode(buffer).engine()
+    }
+
+    fn try_encode_udaf(&self, function: &AggregateUDF, buffer: &mut Vec<u8>) -> Result<()> {
+        buffer.extend(skep_functions::encode_aggregate(function).unwrap_or_default());
+        Ok(())
+    }
+
+    /// An aggregate with no description is one of DataFusion's.
+    fn try_decode_udaf(&self, name: &str, buffer: &[u8]) -> Result<Arc<AggregateUDF>> {
+        if !buffer.is_empty() {
+            return skep_functions::decode_aggregate(buffer).engine();
+        }
+        all_default_aggregate_functions().into_iter().find(|known| known.name() == name).ok_or_else(|| malformed(name))
+    }
+}
+
+/// For an aggregate inside an operator: `#[serde(with = "aggregate")]`.
+pub(crate) mod aggregate {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    use super::{AggregateUDF, Arc, Codec, PhysicalExtensionCodec};
+
+    pub fn serialize<S: Serializer>(function: &Arc<AggregateUDF>, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut description = Vec::new();
+        Codec.try_encode_udaf(function, &mut description).map_err(ser::Error::custom)?;
+        (function.name(), description).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<AggregateUDF>, D::Error> {
+        let (name, description) = <(String, Vec<u8>)>::deserialize(deserializer)?;
+        Codec.try_decode_udaf(&name, &description).map_err(de::Error::custom)
+    }
+}

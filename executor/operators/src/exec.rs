@@ -1,0 +1,186 @@
+//! The one `ExecutionPlan` behind all of Skep's operators.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::task::Poll;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{internal_datafusion_err, internal_err};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+use skep_storage::Strays;
+
+use crate::batches::Batches;
+use crate::share::Shares;
+use crate::{checks, distinct, expand, gather, generate, scan, share, transform, window, write};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Operator {
+    Scan(scan::Scan),
+    /// The input's partitions, one after another.
+    Gather,
+    /// The first input's rows, or if it has none, the second's. Each has one partition.
+    OrElse,
+    Generate(generate::Generate),
+    Expand(expand::Expand),
+    MarkFirst(distinct::MarkFirst),
+    Unique(checks::Unique),
+    Require(checks::Require),
+    Window(window::Window),
+    Share(share::Share),
+    Transform(transform::Transform),
+    Write(write::Write),
+}
+
+/// What the operators of one run of a plan have in common. It travels as an extension of the session's config.
+pub struct Execution {
+    pub strays: Arc<Strays>,
+    /// A folder that ends with the statement.
+    pub(crate) scratch: PathBuf,
+    pub(crate) shares: Shares,
+}
+
+impl Execution {
+    pub fn new(scratch: PathBuf) -> Self {
+        Self { strays: Arc::default(), scratch, shares: Shares::default() }
+    }
+
+    pub(crate) fn of(context: &TaskContext) -> Result<Arc<Self>> {
+        context.session_config().get_extension().ok_or_else(|| internal_datafusion_err!("a task has no execution"))
+    }
+
+    /// Stops the work that no single task owns.
+    pub fn close(&self) {
+        self.shares.close();
+    }
+}
+
+#[derive(Debug)]
+pub struct OperatorExec {
+    pub(crate) operator: Arc<Operator>,
+    inputs: Vec<Arc<dyn ExecutionPlan>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl OperatorExec {
+    pub fn plan(
+        operator: impl Into<Arc<Operator>>,
+        inputs: Vec<Arc<dyn ExecutionPlan>>,
+        schema: SchemaRef,
+    ) -> Arc<dyn ExecutionPlan> {
+        let operator = operator.into();
+        let partitions = match (&*operator, inputs.first()) {
+            (Operator::Scan(scan), _) => scan.tasks.len(),
+            (Operator::Gather | Operator::Write(_), _) | (_, None) => 1,
+            (_, Some(input)) => input.properties().partitioning.partition_count(),
+        };
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Both,
+            Boundedness::Bounded,
+        );
+        Arc::new(Self { operator, inputs, properties: Arc::new(properties), metrics: ExecutionPlanMetricsSet::new() })
+    }
+
+    fn start(&self, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let schema = self.schema();
+        let open = |input: &Arc<dyn ExecutionPlan>| input.execute(partition, context.clone());
+        match (&*self.operator, self.inputs.as_slice()) {
+            (Operator::Scan(scan), []) => Ok(scan.start(partition, schema, Execution::of(&context)?.strays.clone())),
+            (Operator::Gather, [input]) => gather::in_order(input, &context),
+            (Operator::OrElse, [first, second]) => Ok(gather::or_else(open(first)?, open(second)?)),
+            (Operator::Generate(generate), [input]) => Ok(generate.start(open(input)?, schema)),
+            (Operator::Expand(expand), [input]) => Ok(expand.start(open(input)?, schema)),
+            (Operator::MarkFirst(mark), [input]) => mark.start(open(input)?, schema, &context),
+            (Operator::Unique(unique), [input]) => unique.start(open(input)?),
+            (Operator::Require(require), [input]) => Ok(require.start(open(input)?)),
+            (Operator::Window(window), [input]) => Ok(window.start(open(input)?, schema, &context)),
+            (Operator::Share(share), [input]) => share.start(input, partition, schema, &context),
+            (Operator::Transform(transform), [input]) => {
+                Ok(transform.start(open(input)?, schema, Execution::of(&context)?.scratch.clone()))
+            }
+            (Operator::Write(write), [input]) => write.start(input, &context),
+            _ => internal_err!("{} has the wrong number of inputs", self.name()),
+        }
+    }
+}
+
+impl DisplayAs for OperatorExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())?;
+        match &*self.operator {
+            Operator::Scan(scan) => write!(f, ": {scan}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl ExecutionPlan for OperatorExec {
+    fn name(&self) -> &str {
+        match *self.operator {
+            Operator::Scan(_) => "Scan",
+            Operator::Gather => "Gather",
+            Operator::OrElse => "OrElse",
+            Operator::Generate(_) => "Generate",
+            Operator::Expand(_) => "Expand",
+            Operator::MarkFirst(_) => "MarkFirst",
+            Operator::Unique(_) => "Unique",
+            Operator::Require(_) => "Require",
+            Operator::Window(_) => "Window",
+            Operator::Share(_) => "Share",
+            Operator::Transform(_) => "Transform",
+            Operator::Write(_) => "Write",
+        }
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        self.inputs.iter().collect()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Self::plan(self.operator.clone(), inputs, self.schema()))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let mut batches = self.start(partition, context)?;
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        // The task yields after each batch: that is when it passes its queue's gate, and notices a cancellation.
+        let mut due = false;
+        let stream = futures::stream::poll_fn(move |task| {
+            if std::mem::take(&mut due) {
+                task.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            let poll = metrics.record_poll(batches.poll_next_unpin(task));
+            due = poll.is_ready();
+            poll
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}

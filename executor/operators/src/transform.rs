@@ -1,0 +1,88 @@
+//! TRANSFORM: rows go to a program's standard input, and come back from its standard output.
+//!
+//! Both pass through files, so that every row format serves, and a program that is slow to read or never reads holds
+//! no rows in memory.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use skep_schemas::Error;
+use skep_schemas::catalog::FileId;
+use skep_storage::{DataFile, Layout};
+
+use crate::batches::Batches;
+use crate::{IntoEngine, batch};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Transform {
+    pub command: String,
+    pub input: Layout,
+    pub output: Layout,
+    /// What ADD FILE has named. The program finds each in its directory, which is also on its PATH.
+    pub files: Vec<PathBuf>,
+    pub environment: Vec<(String, String)>,
+}
+
+impl Transform {
+    pub(crate) fn start(&self, input: SendableRecordBatchStream, schema: SchemaRef, scratch: PathBuf) -> Batches {
+        stream::once(self.clone().run(input, schema, scratch.join(FileId::generate().to_string())))
+            .try_flatten()
+            .boxed()
+    }
+
+    async fn run(self, mut input: SendableRecordBatchStream, schema: SchemaRef, folder: PathBuf) -> Result<Batches> {
+        let [sent, received] = ["in", "out"].map(|extension| folder.with_extension(extension));
+        let file = self.input.create(&sent).engine()?;
+        let mut part = file.part();
+        while let Some(batch) = input.try_next().await? {
+            part.write(&batch).engine()?;
+        }
+        part.flush().and_then(|()| file.finish()).engine()?;
+        let size = self.call(&folder, &sent, &received).await.engine()?;
+
+        let file = DataFile { path: received, name: "the output of TRANSFORM".to_owned(), size };
+        let (layout, columns): (_, Vec<usize>) = (self.output, (0..schema.fields().len()).collect());
+        let splits = stream::iter(layout.splits(&file).engine()?);
+        let read = splits.map(move |split| layout.read(&split, &columns, &[], &Arc::default()).map(stream::iter));
+        let rows = read.try_flatten().map(move |rows| {
+            let rows = rows.engine()?;
+            batch(&schema, rows.columns().to_vec(), rows.num_rows())
+        });
+        Ok(rows.boxed())
+    }
+
+    /// Gives the size of the output.
+    async fn call(&self, folder: &Path, sent: &Path, received: &Path) -> skep_schemas::Result<u64> {
+        let words = shlex::split(&self.command).unwrap_or_default();
+        let Some((program, arguments)) = words.split_first() else {
+            return Err(Error::invalid(format!("'{}' is no command", self.command)));
+        };
+        let prepare = || {
+            std::fs::create_dir(folder)?;
+            for file in &self.files {
+                std::os::unix::fs::symlink(file, folder.join(file.file_name().unwrap_or_default()))?;
+            }
+            Ok((File::open(sent)?, File::create(received)?))
+        };
+        let (stdin, stdout) = prepare().map_err(|cause| Error::io("prepare", folder, cause))?;
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths(std::env::split_paths(&path).chain([folder.to_owned()])).unwrap_or(path);
+        let mut command = tokio::process::Command::new(program);
+        command.args(arguments).envs(self.environment.iter().cloned()).env("PATH", path).current_dir(folder);
+        let child = command.stdin(stdin).stdout(stdout).stderr(Stdio::inherit()).kill_on_drop(true).status();
+        let status = child
+            .await
+            .map_err(|cause| Error::io("run", Path::new(program), cause).hint("ADD FILE makes a script available"))?;
+        if !status.success() {
+            return Err(Error::data(format!("'{}' ended with {status}", self.command)));
+        }
+        Ok(std::fs::metadata(received).map_err(|cause| Error::io("read", received, cause))?.len())
+    }
+}

@@ -1,0 +1,190 @@
+//! Any aggregate, over each row's frame.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, UInt32Array};
+use arrow::compute::{SortOptions, concat, take, take_arrays};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, Int64Type, Schema};
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::functions_aggregate::{count, min_max, sum};
+use datafusion::logical_expr::{AggregateUDF, EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalExpr};
+use hashbrown::HashSet;
+
+use crate::batches::BATCH_ROWS;
+
+/// Frames are aggregated one by one, as if each were a group, while that reads each row at most this often.
+const MOST_REREADS: usize = 16;
+
+pub(super) fn evaluate(
+    function: &Arc<AggregateUDF>,
+    distinct: bool,
+    arguments: &[ArrayRef],
+    frames: &[Range<u32>],
+) -> Result<ArrayRef> {
+    let aggregate = bind_aggregate(function, arguments.iter().map(|array| array.data_type().clone()).collect())?;
+    if !distinct && let Some(result) = in_one_pass(&aggregate, arguments, frames)? {
+        return Ok(result);
+    }
+    // Rows that share a frame, as all do when the window has no order, share its result.
+    let (mut unique, mut shared) = (Vec::new(), Vec::with_capacity(frames.len()));
+    for run in frames.chunk_by(PartialEq::eq) {
+        shared.resize(shared.len() + run.len(), unique.len() as u32);
+        unique.push(run[0].start as usize..run[0].end as usize);
+    }
+    let mut repeats = Repeats::new(arguments, distinct)?;
+    let reads: usize = unique.iter().map(Range::len).sum();
+    let growing = unique.windows(2).all(|pair| pair[1].start == pair[0].start || pair[1].start >= pair[0].end);
+    let results = match growing && reads > MOST_REREADS * frames.len() {
+        true => running(&aggregate, arguments, &unique, &mut repeats)?,
+        false => as_groups(&aggregate, arguments, &unique, &mut repeats)?,
+    };
+    Ok(take(&results, &UInt32Array::from(shared), None)?)
+}
+
+/// An aggregate over columns of these types.
+pub fn bind_aggregate(function: &Arc<AggregateUDF>, types: Vec<DataType>) -> Result<Arc<AggregateFunctionExpr>> {
+    let fields: Vec<_> = types.into_iter().map(|ty| Field::new("argument", ty, true)).collect();
+    let columns = (0..fields.len()).map(|index| Arc::new(Column::new("argument", index)) as Arc<dyn PhysicalExpr>);
+    let builder = AggregateExprBuilder::new(function.clone(), columns.collect());
+    Ok(Arc::new(builder.schema(Arc::new(Schema::new(fields))).alias(function.name()).build()?))
+}
+
+/// COUNT, exact SUM, MIN and MAX, whose cost need not depend on the frames' size.
+fn in_one_pass(
+    aggregate: &AggregateFunctionExpr,
+    arguments: &[ArrayRef],
+    frames: &[Range<u32>],
+) -> Result<Option<ArrayRef>> {
+    let [values] = arguments else { return Ok(None) };
+    let nulls = values.logical_nulls();
+    let valid = |row: usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+    let counts = || over_prefixes((0..values.len()).map(|row| i64::from(valid(row))), frames);
+    let function = aggregate.fun();
+    let ty = aggregate.field().data_type().clone();
+    Ok(Some(if *function == *count::count_udaf() {
+        Arc::new(Int64Array::from(counts()))
+    } else if *function == *sum::sum_udaf() && ty == DataType::Int64 {
+        sums::<Int64Type>(values, frames, &counts(), ty)
+    } else if *function == *sum::sum_udaf() && matches!(ty, DataType::Decimal128(..)) {
+        sums::<Decimal128Type>(values, frames, &counts(), ty)
+    } else if *function == *min_max::min_udaf() || *function == *min_max::max_udaf() {
+        let options = SortOptions { descending: *function == *min_max::max_udaf(), nulls_first: false };
+        let compare = arrow::array::make_comparator(values, values, options)?;
+        // The rows that may yet be the best of a frame, best first.
+        let (mut candidates, mut next) = (VecDeque::<usize>::new(), 0);
+        let best = frames.iter().map(|frame| {
+            for row in (next..frame.end as usize).filter(|&row| valid(row)) {
+                while candidates.pop_back_if(|other| compare(row, *other).is_le()).is_some() {}
+                candidates.push_back(row);
+            }
+            next = next.max(frame.end as usize);
+            while candidates.pop_front_if(|row| *row < frame.start as usize).is_some() {}
+            candidates.front().map(|&row| row as u32)
+        });
+        take(values, &best.collect::<UInt32Array>(), None)?
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn over_prefixes<T: ArrowNativeTypeOp>(values: impl Iterator<Item = T>, frames: &[Range<u32>]) -> Vec<T> {
+    let mut prefixes = vec![T::ZERO];
+    prefixes.extend(values.scan(T::ZERO, |total, value| {
+        *total = total.add_wrapping(value);
+        Some(*total)
+    }));
+    frames.iter().map(|frame| prefixes[frame.end as usize].sub_wrapping(prefixes[frame.start as usize])).collect()
+}
+
+fn sums<T: ArrowPrimitiveType>(values: &ArrayRef, frames: &[Range<u32>], counts: &[i64], ty: DataType) -> ArrayRef {
+    let sums = over_prefixes(values.as_primitive::<T>().iter().map(Option::unwrap_or_default), frames);
+    let nulls = counts.iter().map(|&count| count > 0).collect();
+    Arc::new(PrimitiveArray::<T>::new(sums.into(), Some(nulls)).with_data_type(ty))
+}
+
+/// For DISTINCT: drops the rows whose arguments the frame has already had.
+struct Repeats {
+    /// Equal arguments have equal numbers.
+    numbers: Option<Vec<usize>>,
+    seen: HashSet<usize>,
+}
+
+impl Repeats {
+    fn new(arguments: &[ArrayRef], distinct: bool) -> Result<Self> {
+        let mut numbers = None;
+        if distinct {
+            let fields = arguments.iter().map(|array| SortField::new(array.data_type().clone())).collect();
+            let rows = RowConverter::new(fields)?.convert_columns(arguments)?;
+            let mut first = hashbrown::HashMap::new();
+            numbers = Some(rows.iter().enumerate().map(|(index, row)| *first.entry(row).or_insert(index)).collect());
+        }
+        Ok(Self { numbers, seen: HashSet::new() })
+    }
+
+    fn fresh(&mut self, rows: Range<usize>) -> impl Iterator<Item = u32> {
+        rows.filter(|&row| self.numbers.as_ref().is_none_or(|numbers| self.seen.insert(numbers[row])))
+            .map(|row| row as u32)
+    }
+
+    fn forget(&mut self) {
+        self.seen = HashSet::new();
+    }
+}
+
+fn as_groups(
+    aggregate: &Arc<AggregateFunctionExpr>,
+    arguments: &[ArrayRef],
+    frames: &[Range<usize>],
+    repeats: &mut Repeats,
+) -> Result<ArrayRef> {
+    let mut results = Vec::new();
+    for frames in frames.chunks(BATCH_ROWS) {
+        let mut accumulator: Box<dyn GroupsAccumulator> = if aggregate.groups_accumulator_supported() {
+            aggregate.create_groups_accumulator()?
+        } else {
+            let aggregate = aggregate.clone();
+            Box::new(GroupsAccumulatorAdapter::new(move || aggregate.create_accumulator()))
+        };
+        let (mut rows, mut groups) = (Vec::new(), Vec::new());
+        for (group, frame) in frames.iter().enumerate() {
+            repeats.forget();
+            rows.extend(repeats.fresh(frame.clone()));
+            groups.resize(rows.len(), group);
+            if rows.len() >= BATCH_ROWS || group + 1 == frames.len() {
+                let values = take_arrays(arguments, &UInt32Array::from(std::mem::take(&mut rows)), None)?;
+                accumulator.update_batch(&values, &groups, None, frames.len())?;
+                groups.clear();
+            }
+        }
+        results.push(accumulator.evaluate(EmitTo::All)?);
+    }
+    Ok(concat(&results.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
+}
+
+/// For frames that either extend the one before or share no row with it.
+fn running(
+    aggregate: &AggregateFunctionExpr,
+    arguments: &[ArrayRef],
+    frames: &[Range<usize>],
+    repeats: &mut Repeats,
+) -> Result<ArrayRef> {
+    let mut results = Vec::with_capacity(frames.len());
+    for run in frames.chunk_by(|a, b| a.start == b.start) {
+        let (mut accumulator, mut read) = (aggregate.create_accumulator()?, run[0].start);
+        repeats.forget();
+        for frame in run {
+            let rows = UInt32Array::from_iter_values(repeats.fresh(read..frame.end).collect::<Vec<_>>());
+            accumulator.update_batch(&take_arrays(arguments, &rows, None)?)?;
+            read = frame.end;
+            results.push(accumulator.evaluate()?);
+        }
+    }
+    ScalarValue::iter_to_array(results)
+}
