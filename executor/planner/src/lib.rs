@@ -1,1 +1,26 @@
-//! skep-planner
+//! From a syntax tree and a snapshot to a plan that can run.
+//!
+//! ```text
+//! bind       names -> slots, Hive's types -> explicit casts, subqueries -> joins
+//! optimize   conditions down to the scans, unused slots out, partitions chosen, joins ordered by cost
+//! lower      logical nodes -> DataFusion's operators and Skep's
+//! ```
+//!
+//! Expressions are DataFusion's throughout, typed by `skep-functions`. The relational plan is Skep's own (see
+//! `plan.rs`): Hive's types have no place in DataFusion's, and a plan whose columns are never renamed can be
+//! rewritten in time that grows with its size alone.
+
+mod bind;
+mod definitions;
+mod expressions;
+mod lower;
+mod optimize;
+mod plan;
+mod scan;
+mod slots;
+
+pub use bind::{Destination, Planned, Planner, Rows, Target};
+pub use definitions::{Definitions, Macro};
+
+/// The stack that planning and running the most deeply nested statement may need.
+pub const MAX_STACK: usize = 512 << 20;

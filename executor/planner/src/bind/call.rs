@@ -1,0 +1,85 @@
+//! Which function a name means: a macro, a built-in, or one that CREATE FUNCTION has bound to either.
+
+use skep_functions::{Kind, Typed};
+use skep_hiveql::ast::{Call, Ident};
+use skep_schemas::{Error, Result};
+
+use super::scope::{Names, Scope};
+use super::{Planner, within};
+use crate::Macro;
+use crate::plan::Plan;
+
+impl Planner<'_> {
+    /// The name of the built-in or macro, and its kind.
+    pub(super) fn resolve_function(&self, name: &Ident) -> Result<(String, Kind)> {
+        let known = |name: &str| match self.definitions.macros.contains_key(name) {
+            true => Some((name.to_owned(), Kind::Scalar)),
+            false => Some((name.to_owned(), skep_functions::kind(name)?)),
+        };
+        let class = match self.definitions.functions.get(&name.name) {
+            Some(class) => class.clone(),
+            None => match known(&name.name) {
+                Some(function) => return Ok(function),
+                None => self.permanent_class(name)?,
+            },
+        };
+        self.definitions.bound_to(&class).and_then(|bound| known(&bound)).ok_or_else(|| {
+            let error = Error::unsupported(format!("{} is the Java class {class}, which Skep cannot run", name.name));
+            error.hint("bind the name to a built-in or a macro: CREATE FUNCTION name AS 'upper'").at(name.span)
+        })
+    }
+
+    fn permanent_class(&self, name: &Ident) -> Result<String> {
+        let (database, bare) = name.name.split_once('.').unwrap_or((&self.database, &name.name));
+        let found =
+            self.snapshot.functions()?.into_iter().find(|known| known.database == database && known.name == bare);
+        found.map(|function| function.class).ok_or_else(|| {
+            let error = Error::not_found(format!("there is no function {}", name.name)).at(name.span);
+            error.suggest(&name.name, skep_functions::names())
+        })
+    }
+
+    pub(super) fn is_kind(&self, call: &Call, kind: Kind) -> bool {
+        call.over.is_none() && self.resolve_function(&call.name).is_ok_and(|(_, found)| found == kind)
+    }
+
+    pub(super) fn function(&mut self, call: &Call, scope: Scope, plan: &mut Plan) -> Result<Typed> {
+        if let Some(result) = scope.results.and_then(|results| results.get(&call.name.span.start)) {
+            return Ok(result.clone());
+        }
+        if call.name.name == "grouping" {
+            return self.grouping(call, scope);
+        }
+        let (name, kind) = self.resolve_function(&call.name)?;
+        let misplaced = |what: &str, places: &str| Err(Error::invalid(format!("{name} is {what}, which {places}")));
+        match kind {
+            _ if call.over.is_some() => misplaced("over a window here", "belongs in the select list or in ORDER BY"),
+            Kind::Aggregate => {
+                misplaced("an aggregate", "belongs in the select list, HAVING or ORDER BY, and in no other")
+            }
+            Kind::Window => misplaced("a window function", "needs OVER"),
+            Kind::Table => misplaced("a table function", "must be all that is selected, or be in a LATERAL VIEW"),
+            Kind::Scalar if call.distinct => misplaced("no aggregate", "DISTINCT needs"),
+            Kind::Scalar => {
+                let arguments = self.exprs(&call.arguments, scope, plan)?;
+                match self.definitions.macros.get(&name) {
+                    Some(definition) => self.expand_macro(&name, definition, arguments),
+                    None => self.apply(&name, arguments),
+                }
+            }
+        }
+    }
+
+    fn expand_macro(&mut self, name: &str, definition: &Macro, arguments: Vec<Typed>) -> Result<Typed> {
+        let wanted = definition.parameters.len();
+        if arguments.len() != wanted {
+            return Err(Error::invalid(format!("the macro {name} takes {wanted} arguments, not {}", arguments.len())));
+        }
+        let values = definition.parameters.iter().zip(arguments).map(|(parameter, argument)| {
+            Ok((parameter.name.as_str(), skep_functions::assign(argument, &parameter.ty, self.call)?))
+        });
+        let names = Names::of_values(values.collect::<Result<Vec<_>>>()?);
+        self.expand(|planner| planner.plain(&definition.body, &names))
+            .map_err(|error| within(error, &format!("the macro {name}")))
+    }
+}

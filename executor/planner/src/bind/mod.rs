@@ -1,0 +1,292 @@
+//! Resolves a statement's names against a snapshot, and builds its logical plan.
+
+mod aggregate;
+mod arrange;
+mod call;
+mod correlate;
+mod expression;
+mod generate;
+mod insert;
+mod query;
+mod relation;
+mod scope;
+mod select;
+mod subquery;
+mod table;
+mod transform;
+mod values;
+mod walk;
+mod window;
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+use hashbrown::HashMap;
+use skep_functions::{CallContext, Typed};
+use skep_hiveql::ast;
+use skep_schemas::catalog::BucketingVersion;
+use skep_schemas::partition::DEFAULT_PARTITION;
+use skep_schemas::{Column, Error, HiveType, Result, Settings, Table};
+use skep_warehouse::{DataFile, Snapshot};
+
+pub use insert::{Destination, Target};
+
+use self::query::Cte;
+use self::scope::{Names, Scope};
+use crate::Definitions;
+use crate::expressions::name_of;
+use crate::lower::Lowering;
+use crate::optimize::Forest;
+use crate::plan::{Node, Plan, Slot, Slots};
+
+/// How deep views, CTEs and macros may refer to one another.
+const MAX_EXPANSION_DEPTH: usize = 200;
+/// How many times they may be expanded in one statement, which would otherwise double with each level.
+const MAX_EXPANSIONS: usize = 100_000;
+
+/// Plans one statement.
+pub struct Planner<'a> {
+    snapshot: &'a Snapshot,
+    settings: &'a Settings,
+    definitions: &'a Definitions,
+    call: &'a CallContext,
+    /// Where unqualified table names are looked up; inside a view, not the session's.
+    database: String,
+    slots: Slots,
+    shared: Vec<Plan>,
+    /// The shared plan that is the FROM of a multi-insert.
+    paced: Option<usize>,
+    ctes: Vec<Cte>,
+    depth: usize,
+    expansions: usize,
+    /// That of the first table read, which Hive also uses for DISTRIBUTE BY.
+    bucketing: Option<BucketingVersion>,
+    loose_files: Option<(Arc<Table>, Vec<DataFile>)>,
+    runs_programs: bool,
+}
+
+/// A bound query.
+#[derive(Clone)]
+pub struct Rows {
+    plan: Plan,
+    outputs: Vec<Output>,
+    /// The reducer that each row goes to, and how many there are.
+    reducer: Option<(Slot, u32)>,
+}
+
+#[derive(Clone)]
+struct Output {
+    name: String,
+    /// Set if the column comes from a `*`.
+    table: Option<String>,
+    slot: Slot,
+}
+
+impl Rows {
+    fn new(plan: Plan, outputs: Vec<Output>) -> Self {
+        Self { plan, outputs, reducer: None }
+    }
+
+    fn slots(&self) -> Vec<Slot> {
+        self.outputs.iter().map(|output| output.slot.clone()).collect()
+    }
+
+    /// With `qualified`, the columns of a `*` are named `table.column`, as in Hive's result headers.
+    pub fn columns(&self, qualified: bool) -> Vec<Column> {
+        let name = |output: &Output| match &output.table {
+            Some(table) if qualified => format!("{table}.{}", output.name),
+            _ => output.name.clone(),
+        };
+        self.outputs.iter().map(|output| Column::new(name(output), output.slot.ty().clone())).collect()
+    }
+}
+
+pub struct Planned {
+    /// One for a query, and one for each destination of an insert. Each has one partition.
+    pub roots: Vec<Arc<dyn ExecutionPlan>>,
+    /// Whether running it has effects that a second run would repeat.
+    pub runs_programs: bool,
+}
+
+/// Gives expressions slots, with one `Compute` for them all.
+#[derive(Default)]
+struct Computed {
+    items: Vec<(Slot, Expr)>,
+    known: HashMap<Expr, Slot>,
+}
+
+impl Computed {
+    fn slot(&mut self, slots: &mut Slots, label: &str, value: Typed) -> Slot {
+        let slot = self
+            .known(slots, &value.expr)
+            .unwrap_or_else(|| self.add(slots.fresh(label, value.ty.clone()), value.expr));
+        if *slot.ty() == value.ty { slot } else { Slot::named(slot.name(), value.ty) }
+    }
+
+    /// For a value that has no Hive type.
+    fn raw(&mut self, slots: &mut Slots, label: &str, expr: Expr) -> Result<Slot> {
+        match self.known(slots, &expr) {
+            Some(slot) => Ok(slot),
+            None => Ok(self.add(slots.raw(label, slots.type_of(&expr)?), expr)),
+        }
+    }
+
+    fn known(&self, slots: &Slots, expr: &Expr) -> Option<Slot> {
+        name_of(expr).map_or_else(|| self.known.get(expr), |name| slots.get(name)).cloned()
+    }
+
+    fn add(&mut self, slot: Slot, expr: Expr) -> Slot {
+        if !expr.is_volatile() {
+            self.known.insert(expr.clone(), slot.clone());
+        }
+        self.items.push((slot.clone(), expr));
+        slot
+    }
+
+    fn apply(&mut self, plan: &mut Plan) {
+        plan.push(Node::Compute(std::mem::take(&mut self.items)));
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        settings: &'a Settings,
+        definitions: &'a Definitions,
+        call: &'a CallContext,
+    ) -> Self {
+        Self {
+            snapshot,
+            settings,
+            definitions,
+            call,
+            database: call.database.clone(),
+            slots: Slots::default(),
+            shared: Vec::new(),
+            paced: None,
+            ctes: Vec::new(),
+            depth: 0,
+            expansions: 0,
+            bucketing: None,
+            loose_files: None,
+            runs_programs: false,
+        }
+    }
+
+    /// Makes `table`'s name stand for exactly `files`, which need not be in any table yet.
+    pub fn reading(self, loose_files: Option<(Arc<Table>, Vec<DataFile>)>) -> Self {
+        Self { loose_files, ..self }
+    }
+
+    pub fn bind(&mut self, query: &ast::Query) -> Result<Rows> {
+        self.query(query, None)
+    }
+
+    pub fn columns_of(&mut self, query: &ast::Query) -> Result<Vec<Column>> {
+        Ok(self.bind(query)?.columns(false))
+    }
+
+    /// The plan that gives a query's rows.
+    pub fn select(self, rows: Rows) -> Result<Planned> {
+        let slots = rows.slots();
+        self.finish(vec![rows.plan.then(Node::Return(slots))])
+    }
+
+    fn finish(self, roots: Vec<Plan>) -> Result<Planned> {
+        let mut forest = Forest { roots, shared: self.shared };
+        let estimates = forest.optimize(self.snapshot, self.settings)?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let (settings, zone, paced) = (self.settings, self.call.zone, self.paced);
+        let roots = Lowering { settings, estimates, zone, cores, paced, shared: Vec::new() }.forest(forest)?;
+        Ok(Planned { roots, runs_programs: self.runs_programs })
+    }
+
+    pub fn constant(&mut self, expr: &ast::Expr) -> Result<Typed> {
+        let value = self.over_columns(expr, &[])?;
+        value.constant().ok_or_else(|| Error::invalid("a constant is needed here").at(expr.span))?;
+        Ok(value)
+    }
+
+    /// The text under which the catalog keeps a constant as a value of a partition key.
+    pub fn partition_value(&mut self, expr: &ast::Expr, key: &Column) -> Result<String> {
+        let value = self.constant(expr)?;
+        if value.ty == HiveType::Void || matches!(value.constant_text(), Some("" | DEFAULT_PARTITION)) {
+            return Ok(DEFAULT_PARTITION.to_owned());
+        }
+        let value = skep_functions::cast(value, &key.ty, self.call).map_err(|error| error.at(expr.span))?;
+        let text = value.constant().map(|constant| skep_functions::scalar_to_text(constant, &key.ty)).transpose()?;
+        let misfit =
+            || Error::invalid(format!("this is no value for the partition key {} of type {}", key.name, key.ty));
+        text.flatten().ok_or_else(|| misfit().at(expr.span))
+    }
+
+    /// Types the text of a DEFAULT or CHECK constraint.
+    pub fn check_expression(&mut self, text: &str, columns: &[Column]) -> Result<Typed> {
+        let bound = skep_hiveql::parse_expression(text).and_then(|expr| self.over_columns(&expr, columns));
+        bound.map_err(|error| within(error, &format!("the expression {text}")))
+    }
+
+    /// Types an expression that may read `columns`, and nothing else.
+    pub fn over_columns(&mut self, expr: &ast::Expr, columns: &[Column]) -> Result<Typed> {
+        let values =
+            columns.iter().map(|column| (&*column.name, self.slots.fresh(&column.name, column.ty.clone()).typed()));
+        let names = Names::of_values(values.collect::<Vec<_>>());
+        self.plain(expr, &names)
+    }
+
+    /// Binds an expression in which no subquery may stand.
+    fn plain(&mut self, expr: &ast::Expr, names: &Names) -> Result<Typed> {
+        walk::refuse_subqueries(expr)?;
+        self.expr(expr, Scope::new(names, None), &mut Plan::one_row())
+    }
+
+    fn apply(&self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
+        skep_functions::call(name, arguments, self.call)
+    }
+
+    /// Gives `value` a slot in `plan`.
+    fn materialize(&mut self, plan: &mut Plan, label: &str, value: Typed) -> Slot {
+        let mut computed = Computed::default();
+        let slot = computed.slot(&mut self.slots, label, value);
+        computed.apply(plan);
+        slot
+    }
+
+    /// Runs `bind` one level deeper in a view, a CTE or a macro.
+    fn expand<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.expansions += 1;
+        if self.depth == MAX_EXPANSION_DEPTH || self.expansions > MAX_EXPANSIONS {
+            return Err(Error::limit(format!(
+                "views, CTEs and macros refer to one another in a circle, more than {MAX_EXPANSION_DEPTH} deep, or more \
+                 than {MAX_EXPANSIONS} times"
+            )));
+        }
+        self.depth += 1;
+        let bound = bind(self);
+        self.depth -= 1;
+        bound
+    }
+
+    /// Makes `plan` a shared one, and leaves a reader of it in its place.
+    fn share(&mut self, plan: &mut Plan) -> usize {
+        let (id, columns) = (self.shared.len(), plan.slots.iter().map(|slot| (slot.clone(), slot.clone())).collect());
+        self.shared.push(std::mem::replace(plan, Plan::new(Node::Shared { id, columns }, Vec::new())));
+        id
+    }
+
+    /// Another reader of a shared plan, with new slots for `sources`.
+    fn reader(&mut self, id: usize, sources: &[Slot]) -> (Plan, Vec<Slot>) {
+        let columns: Vec<_> = sources.iter().map(|source| (self.slots.like(source), source.clone())).collect();
+        let slots = columns.iter().map(|(slot, _)| slot.clone()).collect();
+        (Plan::new(Node::Shared { id, columns }, Vec::new()), slots)
+    }
+}
+
+/// An error in stored text, whose spans mean nothing in the statement.
+fn within(mut error: Error, place: &str) -> Error {
+    if error.span.take().is_some() && error.kind != skep_schemas::ErrorKind::Limit {
+        error.message = format!("in {place}: {}", error.message);
+    }
+    error
+}

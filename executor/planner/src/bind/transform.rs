@@ -1,0 +1,80 @@
+//! SELECT TRANSFORM, MAP and REDUCE.
+
+use skep_hiveql::ast::{self, ResourceKind, RowFormat};
+use skep_operators::transform::Transform;
+use skep_schemas::{Column, Error, HiveType, Properties, Result};
+use skep_storage::{Layout, TEXTFILE};
+
+use super::{Computed, Output, Planner, Rows};
+use crate::plan::{Node, Slot};
+
+impl Planner<'_> {
+    pub(super) fn transform(&mut self, transform: &ast::Transform, mut rows: Rows) -> Result<Rows> {
+        let mut classes = transform.record_reader.iter().chain(&transform.record_writer);
+        if let Some(class) = classes.find(|class| !class.contains("TextRecord")) {
+            return Err(Error::unsupported(format!("TRANSFORM exchanges lines of text, and has no {class}")));
+        }
+        let mut computed = Computed::default();
+        let mut arguments: Vec<Slot> = Vec::new();
+        for output in &rows.outputs {
+            let value = match output.slot.ty() {
+                HiveType::Void => skep_functions::cast(output.slot.typed(), &HiveType::String, self.call)?,
+                // With no row format, Hive sends nested values as JSON.
+                ty if !ty.is_primitive() && transform.input_format.is_none() => {
+                    self.apply("to_json", vec![output.slot.typed()])?
+                }
+                _ => output.slot.typed(),
+            };
+            arguments.push(computed.slot(&mut self.slots, &output.name, value));
+        }
+        computed.apply(&mut rows.plan);
+        let sent =
+            arguments.iter().enumerate().map(|(index, slot)| Column::new(format!("_c{index}"), slot.ty().clone()));
+
+        let unnamed = transform.columns.is_empty();
+        let received = match unnamed {
+            true => ["key", "value"].map(|name| Column::new(name, HiveType::String)).to_vec(),
+            false => transform.columns.clone(),
+        };
+        let output = |column: &Column| Output {
+            name: column.name.clone(),
+            table: None,
+            slot: self.slots.fresh(&column.name, column.ty.clone()),
+        };
+        let outputs: Vec<Output> = received.iter().map(output).collect();
+        let variable =
+            |(key, value): (&str, &str)| (key.replace(|c: char| !c.is_ascii_alphanumeric(), "_"), value.to_owned());
+        let script = Transform {
+            command: transform.script.clone(),
+            input: layout(transform.input_format.as_ref(), sent.collect(), false),
+            output: layout(transform.output_format.as_ref(), received, unnamed),
+            files: self
+                .definitions
+                .resources
+                .get(&ResourceKind::File)
+                .into_iter()
+                .flatten()
+                .map(|(_, path)| path.clone())
+                .collect(),
+            environment: self.settings.all().into_iter().map(variable).collect(),
+        };
+        self.runs_programs = true;
+        let results = outputs.iter().map(|output| output.slot.clone()).collect();
+        Ok(Rows::new(rows.plan.then(Node::Transform { script: Box::new(script), arguments, results }), outputs))
+    }
+}
+
+fn layout(format: Option<&RowFormat>, columns: Vec<Column>, last_takes_rest: bool) -> Layout {
+    let mut storage = TEXTFILE.storage(columns);
+    let mut set = |key: &str, value: &str| storage.serde_properties.insert(key.to_owned(), value.to_owned());
+    if format.is_none_or(|format| format.serde.is_none()) {
+        set("serialization.format", "\t");
+        set("field.delim", "\t");
+    }
+    set("serialization.last.column.takes.rest", &last_takes_rest.to_string());
+    if let Some(format) = format {
+        storage.serde_properties.extend(format.properties.clone());
+        storage.serde = format.serde.clone().unwrap_or(storage.serde);
+    }
+    Layout::new(&storage, &Properties::new())
+}

@@ -1,0 +1,175 @@
+//! A physical plan under construction, and how its rows are spread over cores.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{ExecutionPlan, Partitioning};
+use hashbrown::HashMap;
+use itertools::Itertools;
+use skep_operators::{IntoSkep, Operator, OperatorExec};
+use skep_schemas::{Error, Result};
+
+use crate::plan::{Slot, SortKey};
+
+#[derive(Clone)]
+pub struct Flow {
+    pub exec: Arc<dyn ExecutionPlan>,
+    pub spread: Spread,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Spread {
+    /// The partitions, one after another, give the rows in file order.
+    InOrder,
+    /// Rows that agree on these slots are in one partition.
+    Hashed(Vec<String>),
+    Anyhow,
+}
+
+/// The positions of a schema's columns.
+pub struct Positions(HashMap<String, usize>);
+
+impl Positions {
+    pub fn of(schema: &Schema) -> Self {
+        Self(schema.fields().iter().enumerate().map(|(index, field)| (field.name().clone(), index)).collect())
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.0.get(name).copied()
+    }
+
+    pub fn get(&self, name: &str) -> Result<usize> {
+        self.find(name).ok_or_else(|| Error::internal(format!("the plan has lost the column {name}")))
+    }
+
+    pub fn all(&self, slots: &[Slot]) -> Result<Vec<usize>> {
+        slots.iter().map(|slot| self.get(slot.name())).collect()
+    }
+
+    pub fn column(&self, name: &str) -> Result<Arc<dyn PhysicalExpr>> {
+        Ok(Arc::new(Column::new(name, self.get(name)?)))
+    }
+}
+
+impl Flow {
+    pub fn new(exec: impl ExecutionPlan, spread: Spread) -> Self {
+        Self { exec: Arc::new(exec), spread }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.exec.schema()
+    }
+
+    pub fn positions(&self) -> Positions {
+        Positions::of(&self.schema())
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.exec.properties().partitioning.partition_count()
+    }
+
+    /// Adds an operator that gives the `keep` columns and then the `added` ones.
+    pub fn operator(self, operator: Operator, keep: &[usize], added: impl IntoIterator<Item = Field>) -> Self {
+        let input = self.schema();
+        let fields: Vec<Field> = keep.iter().map(|&index| input.field(index).clone()).chain(added).collect();
+        Self { exec: OperatorExec::plan(operator, vec![self.exec], Arc::new(Schema::new(fields))), ..self }
+    }
+
+    /// Adds an operator that gives its input's columns.
+    pub fn pass(self, operator: Operator) -> Self {
+        Self { exec: OperatorExec::plan(operator, vec![self.exec.clone()], self.schema()), ..self }
+    }
+
+    /// Gives these columns, each a new name and a present one.
+    pub fn select<'a>(self, columns: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let (schema, columns) = (self.schema(), columns.into_iter().collect::<Vec<_>>());
+        let present = schema.fields().iter().map(|field| (field.name().as_str(), field.name().as_str()));
+        if present.eq(columns.iter().copied()) {
+            return Ok(self);
+        }
+        let positions = self.positions();
+        let item = |(new, old): (&str, &str)| Ok((positions.column(old)?, new.to_owned()));
+        let items: Vec<_> = columns.into_iter().map(item).collect::<Result<_>>()?;
+        Ok(Self::new(ProjectionExec::try_new(items, self.exec).skep()?, self.spread))
+    }
+
+    pub fn keep(self, slots: &[Slot]) -> Result<Self> {
+        self.select(slots.iter().map(|slot| (slot.name(), slot.name())))
+    }
+
+    /// Gives `slots` under names by position, since one may be among them twice.
+    pub fn numbered(self, slots: &[Slot]) -> Result<Self> {
+        let names: Vec<String> = (0..slots.len()).map(|index| format!("_c{index}")).collect();
+        self.select(names.iter().map(String::as_str).zip(slots.iter().map(Slot::name)))
+    }
+
+    /// All rows in one partition, in file order if they still have it.
+    pub fn gather(self) -> Self {
+        match self.spread {
+            _ if self.partitions() == 1 => self,
+            Spread::InOrder => self.pass(Operator::Gather),
+            _ => self.merge(),
+        }
+    }
+
+    /// All rows in one partition, as they come.
+    pub fn merge(self) -> Self {
+        if self.partitions() == 1 { self } else { Self::new(CoalescePartitionsExec::new(self.exec), Spread::Anyhow) }
+    }
+
+    /// Whether rows that agree on `keys` are in one partition.
+    pub fn is_grouped_by(&self, keys: &[Slot]) -> bool {
+        let among = |name: &String| keys.iter().any(|key| key.name() == name);
+        self.partitions() == 1 || matches!(&self.spread, Spread::Hashed(names) if names.iter().all(among))
+    }
+
+    /// Brings rows that agree on `keys` together, in up to `width` partitions.
+    pub fn group_by(self, keys: &[Slot], width: usize) -> Result<Self> {
+        if keys.is_empty() || width == 1 {
+            return Ok(if self.is_grouped_by(keys) { self } else { self.gather() });
+        }
+        if self.partitions() > 1 && self.is_grouped_by(keys) {
+            return Ok(self);
+        }
+        let positions = self.positions();
+        let flow = self.hash(keys.iter().map(|key| positions.column(key.name())).try_collect()?, width)?;
+        Ok(Self { spread: Spread::Hashed(keys.iter().map(|key| key.name().to_owned()).collect()), ..flow })
+    }
+
+    pub fn hash(self, keys: Vec<Arc<dyn PhysicalExpr>>, width: usize) -> Result<Self> {
+        Ok(Self::new(RepartitionExec::try_new(self.exec, Partitioning::Hash(keys, width)).skep()?, Spread::Anyhow))
+    }
+
+    fn ordering(&self, keys: &[SortKey]) -> Result<Option<LexOrdering>> {
+        let positions = self.positions();
+        let key = |(slot, direction): &SortKey| {
+            Ok(PhysicalSortExpr::new(positions.column(slot.name())?, (*direction).into()))
+        };
+        Ok(LexOrdering::new(keys.iter().map(key).collect::<Result<Vec<_>>>()?))
+    }
+
+    pub fn sort_each(self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
+        let Some(ordering) = self.ordering(keys)? else { return Ok(self) };
+        Ok(Self::new(
+            SortExec::new(ordering, self.exec).with_preserve_partitioning(true).with_fetch(fetch),
+            self.spread,
+        ))
+    }
+
+    pub fn sort(self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
+        let sorted = self.sort_each(keys, fetch)?;
+        Ok(match sorted.ordering(keys)? {
+            Some(ordering) if sorted.partitions() > 1 => {
+                Self::new(SortPreservingMergeExec::new(ordering, sorted.exec).with_fetch(fetch), Spread::InOrder)
+            }
+            _ => sorted.gather(),
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! From logical plans to operators: chooses each join's build side, and where rows move between cores.
+//!
+//! Small inputs stay in one partition from end to end. That spares them all exchanges, and keeps their rows in the
+//! order that Hive's single task would give.
+
+mod aggregate;
+mod flow;
+mod join;
+mod pipeline;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::DFSchema;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::execution::context::ExecutionProps;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::union::UnionExec;
+use itertools::Itertools;
+use skep_functions::TimeZone;
+use skep_operators::window::Direction;
+use skep_operators::write::Written;
+use skep_operators::{IntoSkep, Operator, OperatorExec, batch, checks, expand, generate, share, window};
+use skep_schemas::{Result, Settings};
+
+use self::flow::{Flow, Spread};
+use crate::optimize::{Estimates, Forest};
+use crate::plan::{Node, Plan, Slot, SortKey, Window, schema};
+use crate::scan::Scan;
+
+/// Fewer rows than this are not worth a second core.
+const SMALL_ROWS: f64 = 50_000.0;
+const SMALL_BYTES: u64 = 1 << 20;
+
+pub const ASCENDING: Direction = Direction { ascending: true, nulls_first: true };
+
+pub fn physical(expr: &Expr, schema: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
+    compile(expr, &DFSchema::try_from(schema.clone()).skep()?)
+}
+
+fn compile(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+    create_physical_expr(expr, schema, &ExecutionProps::new(), &Default::default()).skep()
+}
+
+pub struct Lowering<'a> {
+    pub settings: &'a Settings,
+    pub estimates: Estimates,
+    pub zone: TimeZone,
+    pub cores: usize,
+    /// The shared plan that only the branches of a multi-insert read.
+    pub paced: Option<usize>,
+    pub shared: Vec<Source>,
+}
+
+pub struct Source {
+    flow: Flow,
+    readers: usize,
+    started: usize,
+}
+
+impl Lowering<'_> {
+    /// A physical plan of one partition for each root.
+    pub fn forest(mut self, mut forest: Forest) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
+        for (readers, plan) in forest.readers().into_iter().zip(forest.shared) {
+            let flow = self.lower(if readers > 0 { plan } else { Plan::one_row() })?;
+            self.shared.push(Source { flow, readers, started: 0 });
+        }
+        forest.roots.into_iter().map(|root| Ok(self.lower(root)?.exec)).collect()
+    }
+
+    fn width(&self, rows: f64) -> usize {
+        if rows < SMALL_ROWS { 1 } else { self.cores }
+    }
+
+    /// Operators that give exactly `plan.slots`, in any order.
+    fn lower(&mut self, plan: Plan) -> Result<Flow> {
+        match plan.node {
+            Node::Filter(_) | Node::Compute(_) => return self.pipeline(plan),
+            Node::Join { .. } => return self.join(plan),
+            _ => {}
+        }
+        let Plan { node, inputs, slots, .. } = plan;
+        let rows = inputs.first().map_or(0.0, |input| input.rows);
+        let mut inputs: Vec<Flow> = inputs.into_iter().map(|input| self.lower(input)).try_collect()?;
+        let flow = match node {
+            Node::Scan(scan) => self.scan(&scan)?,
+            Node::Values { columns, rows } => {
+                let (slots, columns): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+                let values = batch(&schema(&slots), columns, rows).skep()?;
+                let exec = MemorySourceConfig::try_new_exec(&[vec![values]], schema(&slots), None).skep()?;
+                Flow { exec, spread: Spread::InOrder }
+            }
+            Node::Shared { id, columns } => self.read_shared(id, columns)?,
+            Node::Union { columns, or_else } => union(inputs, &columns, or_else)?,
+            Node::Return(columns) => return inputs.remove(0).gather().numbered(&columns),
+            Node::Write { write, columns, keys, order } => {
+                let flow = self.arrange(inputs.remove(0), &columns[columns.len() - keys..], &order, rows)?;
+                let flow = flow.numbered(&columns)?;
+                let exec = OperatorExec::plan(Operator::Write(*write), vec![flow.exec], Written::schema());
+                return Ok(Flow { exec, spread: Spread::Anyhow });
+            }
+            node => self.unary(node, inputs.remove(0), &slots, rows)?,
+        };
+        if flow.schema().fields().len() == slots.len() { Ok(flow) } else { flow.keep(&slots) }
+    }
+
+    fn unary(&mut self, node: Node, input: Flow, wanted: &[Slot], rows: f64) -> Result<Flow> {
+        let positions = input.positions();
+        let keep: Vec<usize> = wanted.iter().filter_map(|slot| positions.find(slot.name())).collect();
+        let added: Vec<_> = node.made().iter().map(Slot::field).collect();
+        Ok(match node {
+            Node::Aggregate { keys, calls } => self.aggregate(input, &keys, &calls, rows)?,
+            Node::Expand { keys, sets, .. } => {
+                let keys = keys.iter().map(|(_, source)| positions.get(source.name())).try_collect()?;
+                input.operator(Operator::Expand(expand::Expand { keep: keep.clone(), keys, sets }), &keep, added)
+            }
+            Node::Generate { list, outer, .. } => {
+                let generate = generate::Generate { keep: keep.clone(), list: positions.get(list.name())?, outer };
+                input.operator(Operator::Generate(generate), &keep, added)
+            }
+            Node::Window(Window { partition_by, order_by, calls, top }) => {
+                let window = window::Window {
+                    keep: keep.clone(),
+                    partition_by: positions.all(&partition_by)?,
+                    order_by: order_by
+                        .iter()
+                        .map(|(slot, order)| Ok((positions.get(slot.name())?, *order)))
+                        .collect::<Result<_>>()?,
+                    top: top.and_then(|(rank, most)| Some((calls.iter().position(|(slot, ..)| *slot == rank)?, most))),
+                    calls: calls
+                        .into_iter()
+                        .map(|(_, function, used)| Ok((function, positions.all(&used)?)))
+                        .collect::<Result<_>>()?,
+                };
+                input.group_by(&partition_by, self.width(rows))?.operator(Operator::Window(window), &keep, added)
+            }
+            Node::Sort { keys, fetch } => input.sort(&keys, fetch)?,
+            Node::Limit { skip, fetch } => {
+                let each = Flow::new(LocalLimitExec::new(input.exec, skip.saturating_add(fetch)), input.spread);
+                Flow::new(GlobalLimitExec::new(each.gather().exec, skip, Some(fetch)), Spread::InOrder)
+            }
+            Node::Unique { keys, message } => {
+                let unique = checks::Unique { keys: positions.all(&keys)?, message };
+                input.group_by(&keys, self.width(rows))?.pass(Operator::Unique(unique))
+            }
+            Node::Require { condition, message } => {
+                input.pass(Operator::Require(checks::Require { condition: positions.get(condition.name())?, message }))
+            }
+            Node::Transform { script, arguments, .. } => {
+                let flow = input.numbered(&arguments)?.operator(Operator::Transform(*script), &[], added);
+                Flow { spread: Spread::InOrder, ..flow }
+            }
+            _ => return Err(skep_schemas::Error::internal("a plan has the wrong number of inputs")),
+        })
+    }
+
+    /// Each task reads a run of splits, of about equal size, so that the tasks in order give the rows in order.
+    fn scan(&self, scan: &Scan) -> Result<Flow> {
+        let pieces = scan.pieces()?;
+        let size = |piece: &skep_operators::scan::Piece| piece.split.end - piece.split.start;
+        let total: u64 = pieces.iter().map(size).sum();
+        let width = if total < SMALL_BYTES { 1 } else { self.cores };
+        let (mut tasks, mut before) = (vec![Vec::new(); width], 0);
+        for piece in pieces {
+            let middle = before + size(&piece) / 2;
+            before += size(&piece);
+            tasks[((middle * width as u64 / total.max(1)) as usize).min(width - 1)].push(piece);
+        }
+        tasks.retain(|task| !task.is_empty());
+        tasks.resize(tasks.len().max(1), Vec::new());
+        let columns = Arc::new(scan.columns.iter().map(|(slot, source)| (*source, slot.ty().clone())).collect());
+        let operator =
+            skep_operators::scan::Scan { table: scan.table.name.to_string(), columns, tasks, zone: self.zone };
+        let exec =
+            OperatorExec::plan(Operator::Scan(operator), Vec::new(), schema(scan.columns.iter().map(|(slot, _)| slot)));
+        Ok(Flow { exec, spread: Spread::InOrder })
+    }
+
+    fn read_shared(&mut self, id: usize, columns: Vec<(Slot, Slot)>) -> Result<Flow> {
+        let source = &mut self.shared[id];
+        let (slots, sources): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+        let columns = source.flow.positions().all(&sources)?;
+        let share = share::Share {
+            id,
+            reader: source.started,
+            readers: source.readers,
+            columns,
+            paced: self.paced == Some(id),
+        };
+        source.started += 1;
+        let exec = OperatorExec::plan(Operator::Share(share), vec![source.flow.exec.clone()], schema(&slots));
+        Ok(Flow { exec, spread: if source.flow.spread == Spread::InOrder { Spread::InOrder } else { Spread::Anyhow } })
+    }
+
+    /// For files whose rows have an order: brings each file's rows to one core, and sorts them there.
+    fn arrange(&self, input: Flow, keys: &[Slot], order: &[SortKey], rows: f64) -> Result<Flow> {
+        if order.is_empty() {
+            return Ok(input);
+        }
+        let by_file: Vec<SortKey> =
+            keys.iter().map(|key| (key.clone(), ASCENDING)).chain(order.iter().cloned()).collect();
+        if keys.is_empty() {
+            input.sort(order, None)
+        } else {
+            input.group_by(keys, self.width(rows))?.sort_each(&by_file, None)
+        }
+    }
+}
+
+fn union(inputs: Vec<Flow>, columns: &[(Slot, Vec<Slot>)], or_else: bool) -> Result<Flow> {
+    let rename = |(index, input): (usize, Flow)| {
+        let flow = input.select(columns.iter().map(|(slot, sources)| (slot.name(), sources[index].name())))?;
+        Ok(if or_else { flow.merge() } else { flow })
+    };
+    let inputs: Vec<Flow> = inputs.into_iter().enumerate().map(rename).collect::<Result<_>>()?;
+    let in_order = inputs.iter().all(|input| input.partitions() == 1 || input.spread == Spread::InOrder);
+    let inputs = inputs.into_iter().map(|input| input.exec).collect();
+    let exec = match or_else {
+        true => OperatorExec::plan(Operator::OrElse, inputs, schema(columns.iter().map(|(slot, _)| slot))),
+        false => UnionExec::try_new(inputs).skep()?,
+    };
+    Ok(Flow { exec, spread: if in_order { Spread::InOrder } else { Spread::Anyhow } })
+}

@@ -1,0 +1,87 @@
+//! Rewrites a statement's plans into ones that give the same rows sooner.
+
+mod columns;
+mod estimates;
+mod filters;
+mod joins;
+
+use std::convert::Infallible;
+
+use skep_schemas::{Result, Settings};
+use skep_warehouse::Snapshot;
+
+pub use estimates::Estimates;
+
+use crate::plan::{Node, Plan};
+
+/// The plans of one statement.
+pub struct Forest {
+    /// One for a query, and one for each destination of an insert.
+    pub roots: Vec<Plan>,
+    /// By id. One reads only those before it.
+    pub shared: Vec<Plan>,
+}
+
+impl Forest {
+    pub fn optimize(&mut self, snapshot: &Snapshot, settings: &Settings) -> Result<Estimates> {
+        self.inline_single_readers();
+        filters::push_down(self)?;
+        columns::prune(self);
+        let mut estimates = Estimates::default();
+        for plan in self.shared.iter_mut().chain(&mut self.roots) {
+            plan.each(&mut |plan| match &mut plan.node {
+                Node::Scan(scan) => scan.resolve(snapshot, settings),
+                _ => Ok(()),
+            })?;
+            joins::reorder(plan, &mut estimates);
+            estimates.finished.push(plan.rows);
+        }
+        columns::prune(self);
+        Ok(estimates)
+    }
+
+    /// How many readers each shared plan has, not counting those in plans that nothing reads.
+    pub fn readers(&mut self) -> Vec<usize> {
+        let mut readers = vec![0; self.shared.len()];
+        let count = |plan: &mut Plan, readers: &mut [usize]| {
+            let Ok(()) = plan.each::<Infallible>(&mut |plan| {
+                if let Node::Shared { id, .. } = plan.node {
+                    readers[id] += 1;
+                }
+                Ok(())
+            });
+        };
+        self.roots.iter_mut().for_each(|root| count(root, &mut readers));
+        for (id, plan) in self.shared.iter_mut().enumerate().rev() {
+            if readers[id] > 0 {
+                count(plan, &mut readers);
+            }
+        }
+        readers
+    }
+
+    /// Puts a shared plan that has one reader in that reader's place, and empties those that have none.
+    fn inline_single_readers(&mut self) {
+        let readers = self.readers();
+        let inline = |plan: &mut Plan, shared: &mut [Plan]| {
+            let Ok(()) = plan.each::<Infallible>(&mut |plan| {
+                if let Node::Shared { id, columns } = &plan.node
+                    && readers[*id] == 1
+                {
+                    let renamed = columns.iter().filter(|(slot, source)| slot != source);
+                    let items = renamed.map(|(slot, source)| (slot.clone(), source.expr())).collect();
+                    *plan = shared[*id].take().then(Node::Compute(items));
+                }
+                Ok(())
+            });
+        };
+        for id in 0..self.shared.len() {
+            let mut plan = self.shared[id].take();
+            if readers[id] > 0 {
+                inline(&mut plan, &mut self.shared);
+                self.shared[id] = plan;
+            }
+        }
+        self.roots.iter_mut().for_each(|root| inline(root, &mut self.shared));
+    }
+}

@@ -1,0 +1,251 @@
+//! What a query reads of a table: which partitions, which of their files, and what is known of those.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use datafusion::common::ScalarValue;
+use datafusion::common::cast::as_boolean_array;
+use datafusion::logical_expr::{Expr, Operator};
+use hashbrown::{HashMap, HashSet};
+use skep_operators::scan::{Piece, Source, key_value};
+use skep_operators::{IntoSkep, batch};
+use skep_schemas::catalog::Buckets;
+use skep_schemas::statistics::{Bound, FileStatistics};
+use skep_schemas::{Error, HiveType, Partition, PartitionName, Result, Settings, Storage, Table, settings};
+use skep_storage::{ColumnRange, Layout};
+use skep_warehouse::{DataFile, PartitionRange, Snapshot};
+
+use crate::expressions::{all, comparison, within};
+use crate::lower::physical;
+use crate::plan::{Slot, schema};
+
+#[derive(Debug, Clone)]
+pub struct Scan {
+    pub table: Arc<Table>,
+    pub columns: Vec<(Slot, Source)>,
+    /// The partition keys, wanted or not.
+    pub keys: Vec<Slot>,
+    /// Conditions on the keys alone. Choosing partitions applies them fully.
+    pub key_conditions: Vec<Expr>,
+    /// Only for skipping files and row groups; a filter above applies the conditions that they come from.
+    pub ranges: Vec<ColumnRange>,
+    pub sample: Option<Sample>,
+    /// Set once the partitions have been chosen.
+    pub files: Option<Vec<File>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Sample {
+    /// The files that can hold the rows whose hash is `bucket` modulo `of`.
+    Bucket {
+        bucket: u32,
+        of: u32,
+    },
+    Percent(f64),
+    Bytes(u64),
+}
+
+#[derive(Debug, Clone)]
+pub struct File {
+    pub file: skep_storage::DataFile,
+    pub layout: Arc<Layout>,
+    pub partition: Arc<PartitionName>,
+    /// Only if they were gathered under the table's present columns.
+    pub statistics: Option<Arc<FileStatistics>>,
+    /// Whether its columns have the table's types, so that ranges apply.
+    current: bool,
+}
+
+impl Scan {
+    pub fn of(table: Arc<Table>) -> Self {
+        let (columns, keys, key_conditions, ranges) = Default::default();
+        Self { table, columns, keys, key_conditions, ranges, sample: None, files: None }
+    }
+
+    /// Takes over a condition on the partition keys, or else notes its range and hands it back.
+    pub fn absorb(&mut self, condition: Expr) -> Option<Expr> {
+        if !self.keys.is_empty() && within(&condition, &self.keys.iter().map(Slot::name).collect()) {
+            self.key_conditions.push(condition);
+            return None;
+        }
+        self.ranges.extend(self.range(&condition));
+        Some(condition)
+    }
+
+    fn range(&self, condition: &Expr) -> Option<ColumnRange> {
+        let (name, operator, value) = comparison(condition)?;
+        let (_, Source::Stored(column)) = self.columns.iter().find(|(slot, _)| slot.name() == name)? else {
+            return None;
+        };
+        // A float's statistics may leave NaN out, which sorts above everything.
+        let value = bound(value).filter(|value| !matches!(value, Bound::Float(_)));
+        let (low, high) = match operator {
+            Operator::Eq => (Some(value.clone()?), value),
+            Operator::Lt | Operator::LtEq => (None, Some(value?)),
+            Operator::Gt | Operator::GtEq => (Some(value?), None),
+            _ => return None,
+        };
+        Some(ColumnRange { column: *column, low, high })
+    }
+
+    /// Chooses the partitions, and lists their files.
+    pub fn resolve(&mut self, snapshot: &Snapshot, settings: &Settings) -> Result<()> {
+        if self.files.is_some() {
+            return Ok(());
+        }
+        if !self.keys.is_empty()
+            && self.key_conditions.is_empty()
+            && settings.strict(&settings::STRICT_PARTITION_FILTER)
+        {
+            let error = Error::invalid(format!("strict mode wants a filter on the partitions of {}", self.table.name));
+            return Err(error.hint("add one, or set hive.mapred.mode=nonstrict"));
+        }
+        let mut partitions = snapshot.partitions(&self.table, &self.key_range())?;
+        if let Some(condition) = all(self.key_conditions.iter().cloned()).filter(|_| !partitions.is_empty()) {
+            let mut wanted = self.evaluate(&condition, &partitions)?.into_iter();
+            partitions.retain(|_| wanted.next() == Some(true));
+        }
+        let files = snapshot.files(&self.table, &partitions)?;
+        self.set_files(partitions.iter().map(|partition| (&partition.name, &*partition.storage)).zip(files));
+        Ok(())
+    }
+
+    pub fn set_files<'a>(
+        &mut self,
+        partitions: impl Iterator<Item = ((&'a PartitionName, &'a Storage), Vec<DataFile>)>,
+    ) {
+        let mut layouts: HashMap<&Storage, (Arc<Layout>, u64)> = HashMap::new();
+        let mut chosen = Vec::new();
+        for ((name, storage), files) in partitions {
+            let (layout, digest) = layouts.entry(storage).or_insert_with(|| {
+                let layout = self.layout(storage);
+                (Arc::new(layout.clone()), layout.digest())
+            });
+            let types =
+                |columns: &[skep_schemas::Column]| columns.iter().map(|column| column.ty.clone()).collect::<Vec<_>>();
+            let current = types(layout.columns()) == types(&self.table.storage.columns);
+            let partition = Arc::new(name.clone());
+            for file in files.into_iter().filter(|file| self.in_sample(file, storage.buckets.as_ref())) {
+                let statistics = file.statistics.filter(|statistics| current && statistics.layout == *digest);
+                if statistics.as_ref().is_none_or(|statistics| self.may_match(statistics)) {
+                    let file = skep_storage::DataFile { path: file.path, name: file.location.0, size: file.size };
+                    chosen.push(File {
+                        file,
+                        layout: layout.clone(),
+                        partition: partition.clone(),
+                        statistics,
+                        current,
+                    });
+                }
+            }
+        }
+        self.files = Some(chosen);
+    }
+
+    /// A partition is read by the columns that it was written with, unless its files name their columns themselves.
+    fn layout(&self, storage: &Storage) -> Layout {
+        let mut storage = storage.clone();
+        if storage.input_format == skep_storage::PARQUET.input_format {
+            storage.columns.clone_from(&self.table.storage.columns);
+        }
+        Layout::new(&storage, &self.table.properties)
+    }
+
+    /// The span of partition names that equalities and bounds on leading text keys leave.
+    fn key_range(&self) -> PartitionRange {
+        let mut range = PartitionRange::default();
+        for key in self.keys.iter().take_while(|key| *key.ty() == HiveType::String) {
+            let value = |operators: &[Operator]| {
+                let comparisons = self.key_conditions.iter().filter_map(comparison);
+                let mut matching =
+                    comparisons.filter(|(name, operator, _)| *name == key.name() && operators.contains(operator));
+                Some(matching.next()?.2.try_as_str()??.to_owned())
+            };
+            let Some(equal) = value(&[Operator::Eq]) else {
+                range.from = value(&[Operator::Gt, Operator::GtEq]);
+                range.to = value(&[Operator::Lt, Operator::LtEq]);
+                break;
+            };
+            range.prefix.push(equal);
+        }
+        range
+    }
+
+    fn evaluate(&self, condition: &Expr, partitions: &[Partition]) -> Result<Vec<bool>> {
+        let column = |(index, key): (usize, &Slot)| -> Result<ArrayRef> {
+            let values = partitions.iter().map(|partition| key_value(&partition.name.0[index], key.ty()));
+            ScalarValue::iter_to_array(values.collect::<Result<Vec<_>>>()?).skep()
+        };
+        let schema = schema(&self.keys);
+        let keys = batch(&schema, self.keys.iter().enumerate().map(column).collect::<Result<_>>()?, partitions.len());
+        let wanted =
+            physical(condition, &schema)?.evaluate(&keys.skep()?).skep()?.into_array(partitions.len()).skep()?;
+        let wanted = as_boolean_array(&wanted).skep()?;
+        Ok((0..wanted.len()).map(|row| wanted.is_valid(row) && wanted.value(row)).collect())
+    }
+
+    fn in_sample(&self, file: &DataFile, buckets: Option<&Buckets>) -> bool {
+        let (Some(Sample::Bucket { bucket, of }), Some(buckets)) = (self.sample, buckets) else { return true };
+        let number = file.name.split_once('_').and_then(|(number, _)| number.parse::<u32>().ok());
+        let step = of.min(buckets.count);
+        let comparable = self.table.storage.buckets.as_ref().is_some_and(|table| table.columns == buckets.columns)
+            && of.max(buckets.count).is_multiple_of(step);
+        number.filter(|_| comparable).is_none_or(|number| number % step == bucket % step)
+    }
+
+    fn may_match(&self, statistics: &FileStatistics) -> bool {
+        self.ranges.iter().all(|range| {
+            let known = statistics.columns.get(range.column).and_then(|column| column.range.as_ref());
+            known.is_none_or(|(least, most)| {
+                range.low.as_ref().is_none_or(|low| low <= most) && range.high.as_ref().is_none_or(|high| high >= least)
+            })
+        })
+    }
+
+    pub fn files(&self) -> &[File] {
+        self.files.as_deref().unwrap_or_default()
+    }
+
+    /// The splits to read, in file order.
+    pub fn pieces(&self) -> Result<Vec<Piece>> {
+        let total: u64 = self.files().iter().map(|file| file.file.size).sum();
+        // As in Hive, a sample by size takes whole splits, and at least one.
+        let mut wanted = match self.sample {
+            Some(Sample::Percent(percent)) => (total as f64 * percent / 100.0).ceil() as u64,
+            Some(Sample::Bytes(bytes)) => bytes.max(1),
+            _ => u64::MAX,
+        };
+        let ranges = [Arc::default(), Arc::new(self.ranges.clone())];
+        let mut pieces = Vec::new();
+        for file in self.files() {
+            for split in file.layout.splits(&file.file)? {
+                if wanted == 0 {
+                    return Ok(pieces);
+                }
+                wanted = wanted.saturating_sub(split.end - split.start);
+                let (layout, partition) = (file.layout.clone(), file.partition.clone());
+                pieces.push(Piece { split, layout, partition, ranges: ranges[usize::from(file.current)].clone() });
+            }
+        }
+        Ok(pieces)
+    }
+
+    pub fn distinct_key_values(&self, key: usize) -> usize {
+        self.files().iter().filter_map(|file| file.partition.0.get(key)).collect::<HashSet<_>>().len()
+    }
+}
+
+/// A constant in the form of the statistics.
+pub fn bound(value: &ScalarValue) -> Option<Bound> {
+    Some(match value {
+        ScalarValue::Int8(value) => Bound::Integer((*value)?.into()),
+        ScalarValue::Int16(value) => Bound::Integer((*value)?.into()),
+        ScalarValue::Int32(value) | ScalarValue::Date32(value) => Bound::Integer((*value)?.into()),
+        ScalarValue::Int64(value) => Bound::Integer((*value)?.into()),
+        ScalarValue::Decimal128(value, ..) => Bound::Integer((*value)?),
+        ScalarValue::Float32(value) => Bound::Float((*value)?.into()),
+        ScalarValue::Float64(value) => Bound::Float((*value)?),
+        ScalarValue::Utf8View(value) => Bound::Text(value.clone()?),
+        _ => return None,
+    })
+}
