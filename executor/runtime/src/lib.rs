@@ -1,1 +1,71 @@
-//! skep-runtime
+//! Runs statements: a syntax tree goes in, and rows or a commit come out.
+//!
+//! [`Engine::execute`] blocks the statement's own thread, which plans against one snapshot, hands the plan's tasks to
+//! the actors of the session's queue, and passes rows to an [`Output`] or commits the files that the tasks wrote.
+
+mod commands;
+mod context;
+mod definitions;
+mod executors;
+mod explain;
+mod insert;
+mod query;
+mod show;
+
+use skep_hiveql::ast::Statement;
+use skep_schemas::{ErrorKind, Result, Version};
+
+pub use context::{Output, Request, Session};
+pub use skep_planner::MAX_STACK as STATEMENT_STACK;
+
+use crate::context::Context;
+use crate::executors::Executors;
+
+/// How often a statement that loses to concurrent commits is run again.
+const MOST_ATTEMPTS: usize = 100;
+
+/// The executors of a process. They start with the first plan that needs them.
+#[derive(Default)]
+pub struct Engine {
+    executors: Executors,
+}
+
+impl Engine {
+    /// Runs one statement, and gives the catalog's version that it read or made. Call it on a thread with a stack of
+    /// [`STATEMENT_STACK`] bytes, outside any async runtime.
+    pub fn execute(
+        &self,
+        session: &mut Session,
+        request: &Request,
+        statement: &Statement,
+        output: &mut dyn Output,
+    ) -> Result<Version> {
+        let mut attempt = 1;
+        loop {
+            let mut context = Context::new(self, session, request, output)?;
+            match dispatch(&mut context, statement) {
+                Err(error) if error.kind == ErrorKind::Conflict && context.repeatable && attempt < MOST_ATTEMPTS => {
+                    attempt += 1;
+                }
+                outcome => return outcome.map(|()| context.version),
+            }
+        }
+    }
+}
+
+fn dispatch(context: &mut Context, statement: &Statement) -> Result<()> {
+    match statement {
+        Statement::Query(query) => query::run(context, query),
+        Statement::Insert(statement) => insert::run(context, statement),
+        Statement::Explain { options, statement } => explain::run(context, options, statement),
+        Statement::Show(statement) => show::show(context, statement),
+        Statement::Describe(statement) => show::describe(context, statement),
+        Statement::CreateFunction { .. }
+        | Statement::DropFunction { .. }
+        | Statement::ReloadFunctions
+        | Statement::CreateMacro { .. }
+        | Statement::DropMacro { .. }
+        | Statement::Resource { .. } => definitions::run(context, statement),
+        _ => commands::run(context, statement),
+    }
+}

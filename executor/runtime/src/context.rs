@@ -1,0 +1,145 @@
+//! What a statement runs with, and where its results go.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+use skep_functions::CallContext;
+use skep_hiveql::ast::ObjectName;
+use skep_operators::IntoSkep;
+use skep_planner::{Definitions, Planner};
+use skep_schemas::catalog::{Location, SessionId, StatementId};
+use skep_schemas::events::Origin;
+use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, Version, settings};
+use skep_warehouse::{Change, Snapshot, Warehouse};
+use tokio_util::sync::CancellationToken;
+
+use crate::Engine;
+
+/// The part of a session that statements read and change.
+pub struct Session {
+    pub id: SessionId,
+    pub user: String,
+    pub database: String,
+    pub settings: Settings,
+    /// Where relative LOCAL paths start.
+    pub directory: PathBuf,
+    /// The home, with this session's temporary tables.
+    pub warehouse: Warehouse,
+    /// Macros, temporary functions and added files.
+    pub definitions: Definitions,
+}
+
+impl Session {
+    pub fn new(warehouse: &Warehouse, user: impl Into<String>, settings: Settings, directory: PathBuf) -> Self {
+        Self {
+            id: SessionId::generate(),
+            user: user.into(),
+            database: "default".to_owned(),
+            settings,
+            directory,
+            warehouse: warehouse.session(),
+            definitions: Definitions::default(),
+        }
+    }
+}
+
+/// One run of one statement.
+pub struct Request<'a> {
+    pub id: StatementId,
+    /// The text that was parsed, to which the tree's spans refer.
+    pub text: &'a str,
+    pub trace_id: Option<String>,
+    pub cancel: CancellationToken,
+}
+
+/// Receives a statement's results, in order, on the statement's thread.
+pub trait Output {
+    /// Called once, before any rows, by statements that have a result.
+    fn columns(&mut self, columns: &[Column]) -> Result<()>;
+    fn rows(&mut self, batch: &RecordBatch) -> Result<()>;
+    /// Bytes to pass on as they are, such as those of `dfs -cat`.
+    fn bytes(&mut self, bytes: &[u8]) -> Result<()>;
+    fn warning(&mut self, message: &str);
+}
+
+/// One attempt at a statement. After a conflict, the next attempt has a new snapshot.
+pub(crate) struct Context<'a> {
+    pub engine: &'a Engine,
+    pub session: &'a mut Session,
+    pub request: &'a Request<'a>,
+    pub output: &'a mut dyn Output,
+    pub snapshot: Snapshot,
+    pub call: CallContext,
+    /// The snapshot's version, until the statement commits.
+    pub version: Version,
+    /// False once the statement has had effects outside the warehouse.
+    pub repeatable: bool,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        session: &'a mut Session,
+        request: &'a Request<'a>,
+        output: &'a mut dyn Output,
+    ) -> Result<Self> {
+        let snapshot = session.warehouse.snapshot()?;
+        let call = CallContext::new(&session.settings, &session.user, &session.database)?;
+        Ok(Self { engine, session, request, output, version: snapshot.version(), snapshot, call, repeatable: true })
+    }
+
+    pub fn table(&self, name: &ObjectName) -> Result<Arc<Table>> {
+        self.snapshot.table(&name.resolve(&self.session.database)).map_err(|error| error.at(name.span))
+    }
+
+    /// The location of a path in a statement.
+    pub fn locate(&self, path: &str, local: bool) -> Result<Location> {
+        let (paths, Session { settings, user, directory, .. }) = (self.snapshot.paths(), &*self.session);
+        if local { paths.resolve_local(path, directory) } else { paths.resolve(path, settings, user, directory) }
+    }
+
+    pub fn planner(&self) -> Planner<'_> {
+        Planner::new(&self.snapshot, &self.session.settings, &self.session.definitions, &self.call)
+    }
+
+    /// An empty change, made after the statement has read all that it reads.
+    pub fn change(&self) -> Change {
+        let origin = Origin {
+            statement: self.request.id,
+            session: Some(self.session.id),
+            queue: Some(self.session.settings.get(&settings::QUEUE)),
+            trace: self.request.trace_id.clone(),
+            ..Origin::new(&self.session.user)
+        };
+        Change::new(&self.snapshot, origin).with_text(self.request.text)
+    }
+
+    /// The statement's one commit.
+    pub fn commit(&mut self, change: Change) -> Result<()> {
+        self.check_cancelled()?;
+        let committed = self.session.warehouse.commit(change)?;
+        self.version = committed.version;
+        committed.warning.iter().for_each(|warning| self.output.warning(warning));
+        Ok(())
+    }
+
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.request.cancel.is_cancelled() { Err(Error::cancelled("the statement was cancelled")) } else { Ok(()) }
+    }
+
+    /// Gives a result whose columns are all text. A missing cell, like `None`, is NULL.
+    pub fn print(&mut self, names: &[&str], rows: &[Vec<Option<String>>]) -> Result<()> {
+        self.output.columns(&names.iter().map(|name| Column::new(*name, HiveType::String)).collect::<Vec<_>>())?;
+        let column = |index: usize| -> ArrayRef {
+            Arc::new(rows.iter().map(|row| row.get(index)?.as_deref()).collect::<StringViewArray>())
+        };
+        let columns = names.iter().enumerate().map(|(index, name)| (name, column(index), true));
+        self.output.rows(&RecordBatch::try_from_iter_with_nullable(columns).skep()?)
+    }
+
+    /// Gives a result of one text column.
+    pub fn print_lines(&mut self, name: &str, lines: impl IntoIterator<Item = String>) -> Result<()> {
+        self.print(&[name], &lines.into_iter().map(|line| vec![Some(line)]).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,262 @@
+//! INSERT: checks its destinations, runs the plans that write staged files, and commits them all at once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+use skep_hiveql::ast::{self, Ident, Insert, Query, TableTarget};
+use skep_operators::IntoSkep;
+use skep_operators::write::Written;
+use skep_planner::{Destination, Planned, Rows, Target};
+use skep_schemas::catalog::Location;
+use skep_schemas::{Column, Error, HiveType, PartitionName, Properties, Result, Table, TableKind, settings};
+use skep_storage::Layout;
+use skep_warehouse::{DataFile, NewFile, Operation, Scratch, WriteMode};
+
+use crate::context::Context;
+use crate::{commands, query};
+
+/// What a statement other than INSERT writes into a table.
+pub struct Fill {
+    pub table: Arc<Table>,
+    /// For each partition key, its value, or none if the rows give it.
+    pub partition: Vec<Option<String>>,
+    pub mode: WriteMode,
+    /// What the same commit does first.
+    pub before: Vec<Operation>,
+    /// Files that the query reads under this table's name.
+    pub source: Option<(Arc<Table>, Vec<DataFile>)>,
+}
+
+/// What becomes of the files of one destination.
+pub struct Delivery {
+    place: Place,
+    layout: Layout,
+    /// How many files each partition must have, for buckets and reducers.
+    numbered: Option<u32>,
+}
+
+enum Place {
+    Table(Target, WriteMode),
+    Directory(Location),
+}
+
+impl Place {
+    fn with(self, context: &Context, rows: Rows, layout: Layout) -> Result<(Delivery, Destination)> {
+        let layout = layout.compressed_as(&context.session.settings)?;
+        let target = if let Self::Table(target, _) = &self { Some(target.clone()) } else { None };
+        let destination = Destination { rows, layout: layout.clone(), target };
+        Ok((Delivery { place: self, layout, numbered: destination.numbered_files() }, destination))
+    }
+}
+
+fn layout_of(table: &Table) -> Layout {
+    Layout::new(&table.storage, &table.properties)
+}
+
+pub fn run(context: &mut Context, insert: &Insert) -> Result<()> {
+    let (deliveries, planned) = plan(context, insert)?;
+    write(context, deliveries, planned, Vec::new())
+}
+
+pub fn fill(context: &mut Context, query: &Query, fill: Fill) -> Result<()> {
+    let mut planner = context.planner().reading(fill.source);
+    let layout = layout_of(&fill.table);
+    let place = Place::Table(Target::new(fill.table, fill.partition), fill.mode);
+    let (delivery, destination) = place.with(context, planner.bind(query)?, layout)?;
+    let planned = planner.write(vec![destination])?;
+    write(context, vec![delivery], planned, fill.before)
+}
+
+pub fn plan(context: &Context, insert: &Insert) -> Result<(Vec<Delivery>, Planned)> {
+    let mut targets = Vec::new();
+    for branch in &insert.branches {
+        targets.push(match &branch.destination {
+            ast::Destination::Table { target: name, columns, .. } => {
+                Some(target(context, name, columns).map_err(|error| error.at(name.name.span))?)
+            }
+            ast::Destination::Directory { .. } => None,
+        });
+    }
+    let mut planner = context.planner();
+    let branches = insert.branches.iter().zip(planner.branches(insert, &targets)?).zip(targets);
+    let (mut deliveries, mut destinations) = (Vec::<Delivery>::new(), Vec::new());
+    for ((branch, rows), target) in branches {
+        let (place, layout) = match (&branch.destination, target) {
+            (ast::Destination::Table { overwrite, if_not_exists, .. }, Some(target)) => {
+                if *if_not_exists && partition_exists(context, &target).map_err(|error| error.at(branch.span))? {
+                    continue;
+                }
+                let layout = layout_of(&target.table);
+                (Place::Table(target, if *overwrite { WriteMode::Overwrite } else { WriteMode::Append }), layout)
+            }
+            (ast::Destination::Directory { local, path, row_format, file_format }, _) => {
+                let column = |(index, column): (usize, Column)| {
+                    Column::new(
+                        format!("_col{index}"),
+                        if column.ty == HiveType::Void { HiveType::String } else { column.ty },
+                    )
+                };
+                let columns = rows.columns(false).into_iter().enumerate().map(column).collect();
+                let storage = commands::storage(row_format.as_ref(), file_format.as_ref(), columns)?;
+                (Place::Directory(context.locate(path, *local)?), Layout::new(&storage, &Properties::new()))
+            }
+            _ => return Err(Error::internal("a table was not looked up")),
+        };
+        if deliveries.iter().any(|earlier| overlap(&earlier.place, &place)) {
+            return Err(Error::invalid("two inserts of the statement write the same place").at(branch.span));
+        }
+        let (delivery, destination) = place.with(context, rows, layout)?;
+        deliveries.push(delivery);
+        destinations.push(destination);
+    }
+    Ok((deliveries, planner.write(destinations)?))
+}
+
+/// Checks the table, the PARTITION clause and the column list.
+fn target(context: &Context, name: &TableTarget, listed: &[Ident]) -> Result<Target> {
+    let (table, settings) = (context.table(&name.name)?, &context.session.settings);
+    if matches!(table.kind, TableKind::View | TableKind::MaterializedView) {
+        return Err(Error::invalid(format!("{} is a view, which takes no rows", table.name)));
+    }
+    let mut partition = vec![None; table.partition_keys.len()];
+    if let Some(spec) = &name.partition {
+        let mut seen = HashSet::new();
+        for given in &spec.values {
+            let Some(index) = table.partition_keys.iter().position(|key| key.name == given.key.name) else {
+                let error = Error::not_found(format!("{} has no partition key {}", table.name, given.key.name));
+                return Err(error
+                    .suggest(&given.key.name, table.partition_keys.iter().map(|key| &key.name))
+                    .at(given.key.span));
+            };
+            if !seen.insert(index) {
+                return Err(Error::invalid(format!("PARTITION names {} twice", given.key.name)).at(given.key.span));
+            }
+            let value = given
+                .value
+                .as_ref()
+                .map(|value| context.planner().partition_value(value, &table.partition_keys[index]));
+            partition[index] = value.transpose()?;
+        }
+        if let Some((_, missing)) = table.partition_keys.iter().enumerate().find(|(index, _)| !seen.contains(index)) {
+            return Err(Error::invalid(format!("PARTITION must name {} too", missing.name)).at(spec.span));
+        }
+    }
+    if let Some(first) = partition.iter().position(Option::is_none) {
+        if partition[first..].iter().any(Option::is_some) {
+            return Err(Error::invalid("a dynamic partition key cannot come before one with a value"));
+        } else if !settings.get(&settings::DYNAMIC_PARTITION) {
+            return Err(
+                Error::invalid("dynamic partitions are turned off").hint("set hive.exec.dynamic.partition=true")
+            );
+        } else if first == 0 && settings.get(&settings::DYNAMIC_PARTITION_MODE).eq_ignore_ascii_case("strict") {
+            let error = Error::invalid("strict mode wants a value for at least the first partition key");
+            return Err(error.hint("give one, or set hive.exec.dynamic.partition.mode=nonstrict"));
+        }
+    }
+    let mut target = Target::new(table, partition);
+    if !listed.is_empty() {
+        target.fed = listed_columns(&target, listed)?;
+    }
+    Ok(target)
+}
+
+fn listed_columns(target: &Target, listed: &[Ident]) -> Result<Vec<Column>> {
+    let mut open: BTreeMap<&str, &Column> = target.fed.iter().map(|column| (&*column.name, column)).collect();
+    let mut take = |name: &Ident| {
+        open.remove(&*name.name).cloned().ok_or_else(|| {
+            let error =
+                Error::invalid(format!("{} is listed twice, or is no column that the query can fill", name.name));
+            error.suggest(&name.name, open.keys()).at(name.span)
+        })
+    };
+    let columns = listed.iter().map(&mut take).collect::<Result<_>>()?;
+    match target.dynamic().find(|key| open.contains_key(&*key.name)) {
+        Some(key) => Err(Error::invalid(format!("the column list lacks the dynamic partition key {}", key.name))),
+        None => Ok(columns),
+    }
+}
+
+fn partition_exists(context: &Context, target: &Target) -> Result<bool> {
+    let name = target.partition.iter().cloned().collect::<Option<Vec<_>>>().filter(|values| !values.is_empty());
+    let name = name.ok_or_else(|| Error::invalid("IF NOT EXISTS needs a value for every partition key"))?;
+    Ok(context.snapshot.partition(&target.table, &PartitionName(name))?.is_some())
+}
+
+/// Whether two destinations could displace each other's files.
+fn overlap(first: &Place, second: &Place) -> bool {
+    match (first, second) {
+        (Place::Directory(first), Place::Directory(second)) => first == second,
+        (Place::Table(first, first_mode), Place::Table(second, second_mode)) => {
+            let may_equal = |(a, b): (&Option<String>, &Option<String>)| a.is_none() || b.is_none() || a == b;
+            first.table.id == second.table.id
+                && [first_mode, second_mode].contains(&&WriteMode::Overwrite)
+                && first.partition.iter().zip(&second.partition).all(may_equal)
+        }
+        _ => false,
+    }
+}
+
+fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned, before: Vec<Operation>) -> Result<()> {
+    context.repeatable &= !planned.runs_programs;
+    let mut written = BTreeMap::new();
+    let scratch = query::execute(context, planned.roots, |batch, _| {
+        let Written { destination, files } = Written::decode(&batch).skep()?;
+        written.insert(destination, files);
+        Ok(())
+    })?;
+    let mut change = context.change();
+    before.into_iter().for_each(|operation| change.push(operation));
+    for (delivery, files) in deliveries.iter().zip(written.into_values()) {
+        let mut partitions: BTreeMap<Vec<String>, BTreeMap<u32, NewFile>> = BTreeMap::new();
+        for file in files {
+            let new = NewFile { statistics: Some(file.statistics), ..delivery.file(file.path, file.number) };
+            partitions.entry(file.values).or_default().insert(file.number, new);
+        }
+        match &delivery.place {
+            Place::Directory(location) => {
+                let files = partitions.into_values().next().unwrap_or_default();
+                change.overwrite_directory(location.clone(), delivery.complete(files, true, &scratch)?);
+            }
+            Place::Table(target, mode) => {
+                if target.dynamic().next().is_none() {
+                    partitions.entry(Vec::new()).or_default();
+                } else if partitions.is_empty() && context.session.settings.get(&settings::ERROR_ON_EMPTY_PARTITION) {
+                    return Err(Error::data(format!(
+                        "the insert gives {} no partition, and hive.error.on.empty.partition is on",
+                        target.table.name
+                    )));
+                }
+                for (values, files) in partitions {
+                    let name = PartitionName(target.partition.iter().flatten().cloned().chain(values).collect());
+                    change.write(
+                        &target.table,
+                        name,
+                        *mode,
+                        delivery.complete(files, *mode == WriteMode::Overwrite, &scratch)?,
+                    );
+                }
+            }
+        }
+    }
+    context.commit(change)
+}
+
+impl Delivery {
+    fn file(&self, path: std::path::PathBuf, number: u32) -> NewFile {
+        NewFile::new(path, format!("{number:06}_0{}", self.layout.extension()))
+    }
+
+    /// Adds the empty files that Hive leaves in an overwritten place: other engines find a bucket by counting files.
+    fn complete(&self, mut files: BTreeMap<u32, NewFile>, overwrite: bool, scratch: &Scratch) -> Result<Vec<NewFile>> {
+        let wanted = if overwrite || !files.is_empty() { self.numbered.unwrap_or(1) } else { 0 };
+        for number in 0..wanted {
+            if let std::collections::btree_map::Entry::Vacant(missing) = files.entry(number) {
+                let path = scratch.new_file();
+                let statistics = Some(self.layout.create(&path)?.finish()?);
+                missing.insert(NewFile { statistics, ..self.file(path, number) });
+            }
+        }
+        Ok(files.into_values().collect())
+    }
+}

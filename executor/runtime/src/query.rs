@@ -1,0 +1,48 @@
+//! Running a query.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::physical_plan::ExecutionPlan;
+use skep_hiveql::ast::Query;
+use skep_planner::Planned;
+use skep_schemas::{Column, Result, settings};
+use skep_warehouse::Scratch;
+
+use crate::Output;
+use crate::context::Context;
+
+pub fn plan(context: &Context, query: &Query, qualified: bool) -> Result<(Vec<Column>, Planned)> {
+    let mut planner = context.planner();
+    let rows = planner.bind(query)?;
+    Ok((rows.columns(qualified), planner.select(rows)?))
+}
+
+pub fn run(context: &mut Context, query: &Query) -> Result<()> {
+    let (columns, planned) = plan(context, query, context.session.settings.get(&settings::UNIQUE_COLUMN_NAMES))?;
+    context.output.columns(&columns)?;
+    execute(context, planned.roots, |batch, output| output.rows(&batch)).map(drop)
+}
+
+/// All the rows of a query, in memory.
+pub fn collect(context: &mut Context, query: &Query) -> Result<(Vec<Column>, Vec<RecordBatch>)> {
+    let ((columns, planned), mut batches) = (plan(context, query, false)?, Vec::new());
+    execute(context, planned.roots, |batch, _| {
+        batches.push(batch);
+        Ok(())
+    })?;
+    Ok((columns, batches))
+}
+
+/// Runs plans in the session's queue. The files that they write last as long as the folder that this gives.
+pub fn execute(
+    context: &mut Context,
+    roots: Vec<Arc<dyn ExecutionPlan>>,
+    mut take: impl FnMut(RecordBatch, &mut dyn Output) -> Result<()>,
+) -> Result<Scratch> {
+    let scratch = context.session.warehouse.staging()?;
+    let (settings, cancel, output) = (&context.session.settings, &context.request.cancel, &mut *context.output);
+    let warning = context.engine.executors.run(roots, settings, scratch.path(), cancel, |batch| take(batch, output))?;
+    warning.iter().for_each(|warning| context.output.warning(warning));
+    Ok(scratch)
+}
