@@ -4,17 +4,18 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use skep_schemas::settings::{COMPRESS_OUTPUT, OUTPUT_CODEC, PARQUET_COMPRESSION};
 use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Column, Error, HiveType, Properties, Result, Settings, Storage};
 
+use crate::ROW_OFFSET;
 use crate::classes::{Classes, PARQUET, TEXTFILE, simple_name};
 use crate::codec::Codec;
 use crate::parquet::Parquet;
-use crate::split::{Batches, ColumnRange, DataFile, Projection, Split};
+use crate::split::{Batches, ColumnRange, DataFile, Offsets, Projection, Split};
 use crate::statistics::Summary;
 use crate::strays::Strays;
 use crate::text::Text;
@@ -53,6 +54,8 @@ pub(crate) trait Format {
     fn split_size(&self, file: &DataFile) -> Option<u64>;
     fn read(&self, split: &Split, columns: Projection, ranges: &[ColumnRange], strays: &Arc<Strays>)
     -> Result<Batches>;
+    /// Where in the file each of the split's rows lies.
+    fn row_offsets(&self, split: &Split) -> Result<Offsets>;
     fn sink(&self, file: Appender) -> Result<Arc<dyn Sink>>;
     /// Reads all of a file for LOAD. A cleaned copy, if one is needed, goes to `cleaned`.
     fn check(&self, file: &DataFile, cleaned: &Path) -> Result<Checked>;
@@ -121,7 +124,22 @@ impl Layout {
         ranges: &[ColumnRange],
         strays: &Arc<Strays>,
     ) -> Result<Batches> {
-        self.format()?.read(split, Projection::new(&self.columns, projection)?, ranges, strays)
+        let (format, wanted) = (self.format()?, Projection::new(&self.columns, projection)?);
+        if !projection.contains(&ROW_OFFSET) {
+            return format.read(split, wanted, ranges, strays);
+        }
+        // Offsets are seldom asked for, so they come from a pass of their own and cost other reads nothing.
+        let stored: Vec<usize> = projection.iter().copied().filter(|index| *index != ROW_OFFSET).collect();
+        let batches = format.read(split, Projection::new(&self.columns, &stored)?, &[], strays)?;
+        let mut offsets = format.row_offsets(split)?;
+        Ok(Box::new(batches.map(move |batch| {
+            let batch = batch?;
+            let offsets: ArrayRef = Arc::new(Int64Array::from_iter_values(offsets.by_ref().take(batch.num_rows())));
+            let mut stored = batch.columns().iter().cloned();
+            let array =
+                |(index, _): &(usize, Column)| if *index == ROW_OFFSET { Some(offsets.clone()) } else { stored.next() };
+            wanted.batch(wanted.columns.iter().filter_map(array).collect(), batch.num_rows())
+        })))
     }
 
     /// Reads lines of text from a stream, such as a script's output. Errors call it `name`.
@@ -201,9 +219,7 @@ impl Layout {
         if self.is_parquet() {
             return Ok(Box::new(Parquet::new(self)));
         }
-        if self.input_format == TEXTFILE.input_format
-            || simple_name(&self.input_format) == "DeprecatedLzoTextInputFormat"
-        {
+        if self.input_format == TEXTFILE.input_format {
             return Ok(Box::new(Text::new(self)?));
         }
         let name = Classes::reading(&self.input_format).map_or(self.input_format.as_str(), |classes| classes.name);

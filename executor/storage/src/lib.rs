@@ -28,5 +28,8 @@ pub use statistics::estimate_distinct;
 pub use strays::Strays;
 pub use writer::{FileWriter, PartWriter};
 
+/// In a projection, a BIGINT column with the offset in its file of each row's line or row group.
+pub const ROW_OFFSET: usize = usize::MAX;
+
 /// The most rows in a batch that a reader gives.
 pub const BATCH_ROWS: usize = 8192;

@@ -10,9 +10,12 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use skep_functions::arrow_type;
 use skep_schemas::statistics::Bound;
-use skep_schemas::{Column, Error, Result};
+use skep_schemas::{Column, Error, HiveType, Result};
+
+use crate::ROW_OFFSET;
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+pub(crate) type Offsets = Box<dyn Iterator<Item = i64> + Send>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DataFile {
@@ -64,7 +67,9 @@ pub(crate) struct Projection {
 
 impl Projection {
     pub fn new(all: &[Column], indexes: &[usize]) -> Result<Self> {
-        let columns = indexes.iter().map(|&index| Some((index, all.get(index)?.clone()))).collect::<Option<Vec<_>>>();
+        let offset = Column::new("block__offset__inside__file", HiveType::BigInt);
+        let column = |index| if index == ROW_OFFSET { Some(&offset) } else { all.get(index) };
+        let columns = indexes.iter().map(|&index| Some((index, column(index)?.clone()))).collect::<Option<Vec<_>>>();
         Ok(Self::of(columns.ok_or_else(|| Error::internal("a scan asks for a column that its table lacks"))?))
     }
 

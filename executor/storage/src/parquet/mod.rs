@@ -19,7 +19,7 @@ use std::sync::Arc;
 use skep_schemas::Result;
 
 use crate::layout::Format;
-use crate::split::Projection;
+use crate::split::{Offsets, Projection};
 use crate::statistics::Summary;
 use crate::writer::{Appender, Sink};
 use crate::{Batches, Checked, ColumnRange, DataFile, Layout, Split, Strays};
@@ -48,6 +48,10 @@ impl Format for Parquet {
 
     fn read(&self, split: &Split, columns: Projection, ranges: &[ColumnRange], _: &Arc<Strays>) -> Result<Batches> {
         read::read(&self.0, split, columns, ranges)
+    }
+
+    fn row_offsets(&self, split: &Split) -> Result<Offsets> {
+        read::offsets(split)
     }
 
     fn sink(&self, file: Appender) -> Result<Arc<dyn Sink>> {

@@ -24,7 +24,7 @@ use skep_schemas::{Error, HiveType, Result};
 
 use super::WRITER_ZONE;
 use super::convert::convert;
-use crate::split::Projection;
+use crate::split::{Offsets, Projection};
 use crate::{BATCH_ROWS, Batches, ColumnRange, DataFile, Layout, Split};
 
 pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[ColumnRange]) -> Result<Batches> {
@@ -44,10 +44,7 @@ pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[Co
             .filter_map(|range| Some((comparable_leaf(layout, &metadata, &places, range)?, range)))
             .collect();
         let wanted = |group: &RowGroupMetaData| {
-            let middle =
-                group.columns().first().map_or(0, |first| first.byte_range().0) + group.compressed_size() as u64 / 2;
-            (split.start..split.end).contains(&middle.min(split.file.size - 1))
-                && ranges.iter().all(|(leaf, range)| may_hold(group, *leaf, range))
+            belongs(group, split) && ranges.iter().all(|(leaf, range)| may_hold(group, *leaf, range))
         };
         let groups = metadata.metadata().row_groups().iter().enumerate().filter(|(_, group)| wanted(group));
         let groups = groups.map(|(index, _)| index).collect();
@@ -72,6 +69,25 @@ pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[Co
         failed = next.is_err();
         Some(next.and_then(adapt))
     })))
+}
+
+fn start(group: &RowGroupMetaData) -> i64 {
+    group.columns().first().map_or(0, |first| {
+        first.dictionary_page_offset().filter(|offset| *offset > 0).unwrap_or(first.data_page_offset())
+    })
+}
+
+fn belongs(group: &RowGroupMetaData, split: &Split) -> bool {
+    let middle = start(group).saturating_add(group.compressed_size() / 2) as u64;
+    (split.start..split.end).contains(&middle.min(split.file.size - 1))
+}
+
+/// For each of the split's rows, where its row group starts.
+pub fn offsets(split: &Split) -> Result<Offsets> {
+    let (_, metadata) = open(&split.file)?;
+    let groups = metadata.metadata().row_groups().iter().filter(|group| belongs(group, split));
+    let runs: Vec<_> = groups.map(|group| std::iter::repeat_n(start(group), group.num_rows() as usize)).collect();
+    Ok(Box::new(runs.into_iter().flatten()))
 }
 
 /// For LOAD: refuses a file that has none of the table's columns, and warns of those that it lacks.

@@ -2,7 +2,7 @@
 //! mark at the start is dropped.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -12,6 +12,7 @@ use skep_schemas::{Error, Result};
 
 use crate::Split;
 use crate::codec::Codec;
+use crate::split::Offsets;
 
 const BLOCK_BYTES: usize = 1 << 20;
 const MAX_LINE_BYTES: usize = 256 << 20;
@@ -41,25 +42,8 @@ impl Blocks {
 
     /// The lines that start in `split`.
     pub fn open(split: &Split, header: usize, footer: usize) -> Result<Self> {
-        let (mut file, name) = (split.file.open()?, &split.file.name);
-        let mut open = || {
-            if let Some(codec) = Codec::of_file(name) {
-                return Ok(Self::new(name, codec.decompress(file.try_clone()?)?, true).skipping(header, footer));
-            }
-            let whole = split.start == 0 && split.end >= split.file.size;
-            let line_from = |offset: u64| if offset == 0 { Ok(0) } else { line_after(&file, offset - 1) };
-            let (start, end) = if whole {
-                (0, split.end)
-            } else {
-                let body = (0..header).try_fold(0, |offset, _| line_after(&file, offset))?;
-                (line_from(split.start)?.max(body), line_from(split.end)?.min(split.file.size))
-            };
-            file.seek(SeekFrom::Start(start))?;
-            let left = end.saturating_sub(start);
-            let blocks = Self::new(name, Box::new(file.try_clone()?.take(left)), start == 0);
-            Ok(Self { left: left as usize, ..blocks.skipping(if whole { header } else { 0 }, footer) })
-        };
-        open().map_err(|cause| split.file.unreadable(cause))
+        let Extent { stream, start, length, header } = Extent::of(split, header)?;
+        Ok(Self { left: length, ..Self::new(&split.file.name, stream, start == 0).skipping(header, footer) })
     }
 
     /// Reads on, and gives the lines that are then complete, which may be none.
@@ -105,6 +89,50 @@ impl Iterator for Blocks {
             }
         }
     }
+}
+
+/// The bytes of the lines that start in a split.
+struct Extent {
+    stream: Box<dyn Read + Send>,
+    start: u64,
+    /// At most.
+    length: usize,
+    /// How many of the lines are the header.
+    header: usize,
+}
+
+impl Extent {
+    fn of(split: &Split, header: usize) -> Result<Self> {
+        Self::in_file(split.file.open()?, split, header).map_err(|cause| split.file.unreadable(cause))
+    }
+
+    fn in_file(mut file: File, split: &Split, header: usize) -> io::Result<Self> {
+        if let Some(codec) = Codec::of_file(&split.file.name) {
+            return Ok(Self { stream: codec.decompress(file)?, start: 0, length: usize::MAX, header });
+        }
+        let line_from = |offset: u64| if offset == 0 { Ok(0) } else { line_after(&file, offset - 1) };
+        let (start, end, header) = if split.start == 0 && split.end >= split.file.size {
+            (0, split.end, header)
+        } else {
+            let body = (0..header).try_fold(0, |offset, _| line_after(&file, offset))?;
+            (line_from(split.start)?.max(body), line_from(split.end)?.min(split.file.size), 0)
+        };
+        file.seek(SeekFrom::Start(start))?;
+        let length = end.saturating_sub(start);
+        Ok(Self { stream: Box::new(file.take(length)), start, length: length as usize, header })
+    }
+}
+
+/// Where each of the split's lines starts.
+pub fn offsets(split: &Split, header: usize) -> Result<Offsets> {
+    let Extent { stream, start, header, .. } = Extent::of(split, header)?;
+    let mut previous = b'\n';
+    let starts =
+        BufReader::new(stream).bytes().map_while(io::Result::ok).zip(start as i64..).filter(move |(byte, _)| {
+            let previous = std::mem::replace(&mut previous, *byte);
+            previous == b'\n' || (previous == b'\r' && *byte != b'\n')
+        });
+    Ok(Box::new(starts.map(|(_, offset)| offset).skip(header)))
 }
 
 fn unify_line_ends(block: &mut Vec<u8>) {

@@ -28,7 +28,7 @@ use self::lines::Blocks;
 use self::serdes::Serde;
 use crate::codec::Codec;
 use crate::layout::Format;
-use crate::split::Projection;
+use crate::split::{Offsets, Projection};
 use crate::strays::quote;
 use crate::writer::{Appender, Sink};
 use crate::{BATCH_ROWS, Batches, Checked, ColumnRange, DataFile, Layout, Split, Strays};
@@ -144,6 +144,10 @@ impl Format for Text {
 
     fn read(&self, split: &Split, columns: Projection, _: &[ColumnRange], strays: &Arc<Strays>) -> Result<Batches> {
         Ok(self.batches(Blocks::open(split, self.header, self.footer)?, columns, strays.clone()))
+    }
+
+    fn row_offsets(&self, split: &Split) -> Result<Offsets> {
+        lines::offsets(split, self.header)
     }
 
     fn sink(&self, file: Appender) -> Result<Arc<dyn Sink>> {
