@@ -23,6 +23,17 @@ pub struct Declaration {
     expected: &'static str,
 }
 
+impl Declaration {
+    /// As SHOW CONF names it.
+    pub fn type_name(&self) -> &'static str {
+        match self.expected {
+            bool::EXPECTED => "BOOLEAN",
+            i64::EXPECTED => "LONG",
+            _ => "STRING",
+        }
+    }
+}
+
 /// A type that a setting can have.
 pub trait SettingValue: Sized + Default {
     const EXPECTED: &'static str;
@@ -86,6 +97,8 @@ declare! {
     QUEUE: String = "mapreduce.job.queuename", "default", "The queue in which statements run.";
     REDUCERS: i64 = "mapreduce.job.reduces", "-1", "How many groups, and so files, DISTRIBUTE BY, SORT BY and CLUSTER BY make; below 1, one.";
     IGNORE_ERRORS: bool = "hive.cli.errors.ignore", "false", "Go on with a script after a failed statement.";
+    PRINT_DATABASE: bool = "hive.cli.print.current.db", "false", "Show the current database in the shell's prompt.";
+    SUBSTITUTE: bool = "hive.variable.substitute", "true", "Replace `${name}` in statements.";
     PRINT_HEADER: bool = "hive.cli.print.header", "false", "Print column names before rows.";
     UNIQUE_COLUMN_NAMES: bool = "hive.resultset.use.unique.column.names", "true", "Name the columns of `select *` as `table.column`.";
     DYNAMIC_PARTITION: bool = "hive.exec.dynamic.partition", "true", "Allow inserts whose rows choose their partitions.";
@@ -109,6 +122,7 @@ declare! {
     LOAD_CHECK: bool = "skep.load.check", "true", "Refuse to load a file that plainly is not the table's.";
     MEMORY_LIMIT: Bytes = "skep.memory.limit", "0", "The memory that a statement's operators may hold; 0 is three quarters of the machine's or its cgroup's.";
     RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";
+    HTTP_HOST: String = "skep.http.host", "127.0.0.1", "The address on which the REST API listens.";
     HTTP_PORT: i64 = "skep.http.port", "8420", "The port of the REST API.";
 }
 
@@ -179,6 +193,13 @@ impl Settings {
         }
         self.values.insert(key.to_owned(), value.to_owned());
         Ok(())
+    }
+
+    /// Gives `key` the value that it has in `initial`, or none.
+    pub fn reset(&mut self, key: &str, initial: &Settings) {
+        let key = canonical(key);
+        self.values.remove(key);
+        self.values.extend(initial.values.get(key).map(|value| (key.to_owned(), value.clone())));
     }
 
     /// Every key that has a value or a default, in order.
