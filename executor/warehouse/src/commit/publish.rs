@@ -109,6 +109,9 @@ impl Publisher<'_> {
                 if from.exists() && !to.exists() {
                     to.parent()
                         .map_or(Ok(()), |parent| disk::create_directories(self.disk, parent, &mut self.changed))?;
+                    // The files must not move to a place that a power cut could lose.
+                    self.changed.retain(|directory| directory.is_dir());
+                    disk::sync_all(self.disk, std::mem::take(&mut self.changed))?;
                     self.disk.rename(&from, &to).map_err(|cause| Error::io("move", &from, cause))?;
                 }
                 self.changed.extend([from.parent(), to.parent()].into_iter().flatten().map(Path::to_owned));
