@@ -207,6 +207,9 @@ pub struct ViewDefinition {
     pub query: String,
     /// The database in which the query's unqualified names are looked up.
     pub database: String,
+    /// The tables that a materialized view is made from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<TableId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

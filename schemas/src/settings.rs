@@ -115,6 +115,15 @@ declare! {
     BY_POSITION: bool = "hive.groupby.orderby.position.alias", "false", "Turns on both of the position settings.";
     QUOTED_IDENTIFIERS: String = "hive.support.quoted.identifiers", "column", "`none` reads a back-quoted name in a select list as a regular expression.";
 
+    FILE_FORMAT: String = "hive.default.fileformat", "TextFile", "The format of a table that is created with no STORED AS.";
+    MANAGED_FILE_FORMAT: String = "hive.default.fileformat.managed", "none", "The same for managed tables alone; `none` leaves it to `hive.default.fileformat`.";
+    IGNORE_MISSING: bool = "hive.exec.drop.ignorenonexistent", "true", "Let DROP succeed where there is nothing to drop.";
+    CHECK_TYPE_CHANGES: bool = "hive.metastore.disallow.incompatible.col.type.changes", "true", "Refuse to give a column a type to which its own does not convert implicitly.";
+    PARTITION_PATTERN: String = "hive.metastore.partition.name.whitelist.pattern", "", "A regular expression for the partition values that ALTER and LOAD may create.";
+    MSCK_VALIDATION: String = "hive.msck.path.validation", "throw", "What MSCK does with a directory that spells no partition: `throw` fails, `skip` and `ignore` warn.";
+    FORMAT_CHECK: bool = "hive.fileformat.check", "true", "Look into the files that LOAD is given; `false` turns `skep.load.check` off too.";
+    STRICT_BUCKETING: bool = "hive.strict.checks.bucketing", "true", "Deal loaded rows out to buckets, even from files that are named as buckets.";
+
     COMPRESS_OUTPUT: bool = "hive.exec.compress.output", "false", "Compress the text files that inserts write.";
     OUTPUT_CODEC: String = "mapreduce.output.fileoutputformat.compress.codec", "org.apache.hadoop.io.compress.DefaultCodec", "The codec for compressed text.";
     PARQUET_COMPRESSION: String = "parquet.compression", "SNAPPY", "The codec for Parquet, where the table's properties name none.";

@@ -1,5 +1,6 @@
 //! The home's layout, and the way from a path in a statement to a [`Location`] to a place on the disk.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
@@ -12,6 +13,9 @@ use crate::disk::{self, Disk};
 
 const DFS: &str = "dfs:";
 const FILE: &str = "file:";
+
+/// The most paths into which the braces of a pattern may expand.
+const MOST_CHOICES: usize = 10_000;
 
 #[derive(Debug, Clone)]
 pub struct Paths {
@@ -135,6 +139,35 @@ impl Paths {
     /// The one spelling of a directory, with symbolic links followed, under which the log keeps its files.
     pub fn canonical(&self, location: &Location) -> Result<Location> {
         self.location(&real_path(&self.path(location)?))
+    }
+
+    /// What a pattern with `*`, `?`, `[a-z]` and `{a,b}` names, in order. A path that exists stands for itself.
+    pub fn matches(&self, pattern: &Location) -> Result<Vec<Location>> {
+        if self.path(pattern)?.exists() {
+            return Ok(vec![pattern.clone()]);
+        }
+        let (scheme, path) = split_scheme(&pattern.0)?;
+        let root = if scheme == Some(DFS) { glob::Pattern::escape(text_of(&self.dfs)?) } else { String::new() };
+        let (mut waiting, mut found) = (vec![path.to_owned()], BTreeSet::new());
+        for _ in 0..MOST_CHOICES {
+            let Some(path) = waiting.pop() else { return Ok(found.into_iter().collect()) };
+            let innermost = path.split_once('}').and_then(|(start, rest)| Some((start.rsplit_once('{')?, rest)));
+            if let Some(((start, choices), rest)) = innermost {
+                waiting.extend(choices.split(',').map(|choice| format!("{start}{choice}{rest}")));
+                continue;
+            }
+            // Hadoop negates with `^`, and its `**` crosses no slash.
+            let mut path: Vec<char> = text_of(&normal(Path::new(&path)))?.replace("[^", "[!").chars().collect();
+            path.dedup_by(|a, b| *a == '*' && *b == '*');
+            let entries = glob::glob(&format!("{root}{}", String::from_iter(path)))
+                .map_err(|cause| Error::invalid(format!("{pattern} is not a valid pattern: {}", cause.msg)))?;
+            for entry in entries {
+                found.insert(
+                    self.location(&entry.map_err(|cause| Error::io("list", &cause.path().to_owned(), cause.into()))?)?,
+                );
+            }
+        }
+        Err(Error::limit(format!("{pattern} has more than {MOST_CHOICES} choices")))
     }
 
     /// Refuses a place among Skep's own files.

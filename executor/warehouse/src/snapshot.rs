@@ -54,6 +54,7 @@ struct State {
     /// Each directory is listed once, so that two scans of a table agree.
     listed: Mutex<HashMap<Location, Vec<DataFile>>>,
     reads: Mutex<BTreeMap<TableId, BTreeSet<PartitionName>>>,
+    noted: Mutex<Option<Vec<Arc<Table>>>>,
 }
 
 impl fmt::Debug for Snapshot {
@@ -71,8 +72,8 @@ impl Snapshot {
         let head = catalog.head()?;
         // The version is the pin's length, which changes at once and takes no space.
         file.set_len(head.version.0).map_err(|cause| Error::io("write", &pin, cause))?;
-        let (open_files, listed, reads) = Default::default();
-        Ok(Self(Arc::new(State { catalog, head, temporary, folder, open_files, listed, reads })))
+        let (open_files, listed, reads, noted) = Default::default();
+        Ok(Self(Arc::new(State { catalog, head, temporary, folder, open_files, listed, reads, noted })))
     }
 
     pub fn version(&self) -> Version {
@@ -123,10 +124,18 @@ impl Snapshot {
 
     /// A temporary table hides a lasting one of the same name.
     pub fn find_table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
-        match self.0.temporary.as_ref().map_or(Ok(None), |temporary| temporary.find_table(name))? {
-            Some(table) => Ok(Some(table)),
-            None => Ok(self.0.catalog.table(self.version(), name.clone())?.map(Arc::new)),
-        }
+        let found = match self.0.temporary.as_ref().map_or(Ok(None), |temporary| temporary.find_table(name))? {
+            Some(table) => Some(table),
+            None => self.0.catalog.table(self.version(), name.clone())?.map(Arc::new),
+        };
+        self.0.noted.lock().iter_mut().for_each(|noted| noted.extend(found.clone()));
+        Ok(found)
+    }
+
+    /// Runs `work`, and also gives the tables and views that it looked up by name.
+    pub fn noting_tables<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<Arc<Table>>) {
+        *self.0.noted.lock() = Some(Vec::new());
+        (work(), self.0.noted.lock().take().unwrap_or_default())
     }
 
     /// The table or view, or an error that suggests a name.

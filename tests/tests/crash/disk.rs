@@ -38,7 +38,7 @@ struct State {
     /// A rename happens at both ends or at neither.
     unsynced_renames: Vec<(Place, Place, Inode)>,
     /// The synced length of each of RocksDB's write-ahead logs.
-    synced_logs: BTreeMap<OsString, u64>,
+    synced_logs: BTreeMap<OsString, usize>,
 }
 
 impl SimulatedDisk {
@@ -60,6 +60,7 @@ impl SimulatedDisk {
             synced_logs,
         };
         walkdir::WalkDir::new(&state.home).into_iter().for_each(|entry| state.sync(entry.unwrap().path()));
+        state.note_synced_logs();
         Self(Mutex::new(state))
     }
 
@@ -157,14 +158,13 @@ impl State {
         let root = self.inode(&self.home.clone());
         self.write_directory(&entries, root, image.path(), &mut BTreeMap::new());
         fs::create_dir(image.path().join("catalog")).unwrap();
-        for entry in fs::read_dir(self.home.join("catalog")).unwrap().map(Result::unwrap) {
-            let mut bytes = fs::read(entry.path()).unwrap();
-            if entry.path().extension().is_some_and(|extension| extension == "log") {
-                let synced = self.synced_logs.get(&entry.file_name()).map_or(0, |length| *length as usize);
+        for (name, mut bytes) in self.catalog() {
+            if Path::new(&name).extension().is_some_and(|extension| extension == "log") {
+                let synced = self.synced_logs.get(&name).copied().unwrap_or(0);
                 let lengths = [synced, self.random.random_range(synced..=bytes.len()), bytes.len()];
                 bytes.truncate(lengths[self.random.random_range(0..3)]);
             }
-            fs::write(image.path().join("catalog").join(entry.file_name()), bytes).unwrap();
+            fs::write(image.path().join("catalog").join(name), bytes).unwrap();
         }
         image
     }
@@ -196,10 +196,17 @@ impl State {
         }
     }
 
+    /// RocksDB's files at one moment, although it merges them in the background.
+    fn catalog(&self) -> BTreeMap<OsString, Vec<u8>> {
+        let read = || {
+            let entries = fs::read_dir(self.home.join("catalog")).unwrap().flatten();
+            entries.map(|entry| Some((entry.file_name(), fs::read(entry.path()).ok()?))).collect::<Option<_>>()
+        };
+        std::iter::repeat_with(|| read().filter(|files| read().as_ref() == Some(files))).flatten().next().unwrap()
+    }
+
     fn note_synced_logs(&mut self) {
-        for entry in fs::read_dir(self.home.join("catalog")).unwrap().map(Result::unwrap) {
-            self.synced_logs.insert(entry.file_name(), entry.metadata().unwrap().len());
-        }
+        self.synced_logs = self.catalog().into_iter().map(|(name, bytes)| (name, bytes.len())).collect();
     }
 }
 
