@@ -153,3 +153,11 @@ impl<R: BufRead> Read for SnappyBlocks<R> {
         self.piece.read(buffer)
     }
 }
+
+/// The plain bytes of a stream, by the codec that the file's `name` ends with, if any.
+pub fn decompressed(name: &str, stream: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+    match Codec::of_file(name) {
+        Some(codec) => codec.decompress(stream),
+        None => Ok(Box::new(stream)),
+    }
+}

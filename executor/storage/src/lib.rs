@@ -14,6 +14,7 @@
 mod classes;
 mod codec;
 mod layout;
+mod measure;
 mod parquet;
 mod split;
 mod statistics;
@@ -22,6 +23,7 @@ mod text;
 mod writer;
 
 pub use classes::{Classes, PARQUET, TEXTFILE};
+pub use codec::decompressed;
 pub use layout::{Checked, Layout, check_definition};
 pub use split::{Batches, ColumnRange, DataFile, Split};
 pub use statistics::estimate_distinct;

@@ -162,9 +162,8 @@ impl Paths {
             let entries = glob::glob(&format!("{root}{}", String::from_iter(path)))
                 .map_err(|cause| Error::invalid(format!("{pattern} is not a valid pattern: {}", cause.msg)))?;
             for entry in entries {
-                found.insert(
-                    self.location(&entry.map_err(|cause| Error::io("list", &cause.path().to_owned(), cause.into()))?)?,
-                );
+                let path = entry.map_err(|cause| Error::io("list", cause.path(), cause.error().kind().into()))?;
+                found.insert(self.location(&path)?);
             }
         }
         Err(Error::limit(format!("{pattern} has more than {MOST_CHOICES} choices")))
