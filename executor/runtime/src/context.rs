@@ -61,6 +61,10 @@ pub trait Output {
     /// Bytes to pass on as they are, such as those of `dfs -cat`.
     fn bytes(&mut self, bytes: &[u8]) -> Result<()>;
     fn warning(&mut self, message: &str);
+    /// Whether a person reads the rows, for whom DESCRIBE pads its cells.
+    fn is_terminal(&self) -> bool {
+        false
+    }
 }
 
 /// One attempt at a statement. After a conflict, the next attempt has a new snapshot.

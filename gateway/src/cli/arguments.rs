@@ -1,0 +1,103 @@
+//! Hive's flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+
+/// Runs HiveQL. With neither -e nor -f, it reads statements from a shell or from standard input.
+#[derive(Parser)]
+#[command(
+    name = "skep",
+    version,
+    args_override_self = true,
+    after_help = "Long flags take one dash or two. State is kept in $SKEP_HOME, or ~/.skep."
+)]
+pub struct Arguments {
+    /// Run these statements
+    #[arg(short = 'e', value_name = "SQL", allow_hyphen_values = true, conflicts_with = "file")]
+    pub execute: Vec<String>,
+    /// Run the statements of this file
+    #[arg(short = 'f', value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Run this file first, in place of .hiverc
+    #[arg(short = 'i', value_name = "FILE")]
+    pub init: Vec<PathBuf>,
+    /// Print only rows, errors and warnings
+    #[arg(short = 'S', long)]
+    pub silent: bool,
+    /// Print each statement before it runs
+    #[arg(short = 'v', long)]
+    pub verbose: bool,
+    /// Start in this database
+    #[arg(long, value_name = "NAME")]
+    pub database: Option<String>,
+    /// Give a setting a value
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    pub hiveconf: Vec<(String, String)>,
+    /// Define a variable, for ${NAME} or ${hivevar:NAME}
+    #[arg(short = 'd', long, visible_alias = "define", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub hivevar: Vec<(String, String)>,
+    /// Which of Hive's programs to be
+    #[arg(long, value_enum, default_value = "cli", hide_default_value = true)]
+    pub service: Program,
+    #[command(subcommand)]
+    pub task: Option<Task>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Program {
+    Cli,
+    Hiveserver2,
+    Metastore,
+}
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// Serve the REST API
+    Serve {
+        /// Give a setting a value
+        #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+        hiveconf: Vec<(String, String)>,
+    },
+    /// Work with files, as `hadoop fs` does: skep dfs -ls /
+    Dfs { words: Vec<String> },
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.to_owned())).ok_or("it needs an =")
+}
+
+impl Arguments {
+    /// Exits on a mistake, or after `--help`.
+    pub fn from_environment() -> Self {
+        let mut command = Self::command();
+        command.build();
+        let (mut given, mut words) = (std::env::args_os(), Vec::<OsString>::new());
+        words.extend(given.next());
+        while let Some(word) = given.next() {
+            let text = word.to_str().unwrap_or_default();
+            if text == "dfs" {
+                words.extend(["dfs".into(), "--".into()].into_iter().chain(given));
+                break;
+            }
+            // Hive takes `-hiveconf` for `--hiveconf`, and `--e` for `-e`.
+            let spelt =
+                if text == "-H" { "help" } else { text.strip_prefix('-').unwrap_or_default().trim_start_matches('-') };
+            let name = spelt.split('=').next().unwrap_or_default();
+            let flag = command.get_arguments().find(|flag| {
+                flag.get_short().is_some_and(|short| name.chars().eq([short]))
+                    || flag.get_long_and_visible_aliases().is_some_and(|longs| longs.contains(&name))
+            });
+            let Some(flag) = flag else {
+                words.push(word);
+                continue;
+            };
+            words.push(format!("{}{spelt}", if name.len() == 1 { "-" } else { "--" }).into());
+            if flag.get_action().takes_values() && name == spelt {
+                words.extend(given.next());
+            }
+        }
+        Self::parse_from(words)
+    }
+}

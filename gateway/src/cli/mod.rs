@@ -1,0 +1,114 @@
+//! The `skep` command.
+
+mod arguments;
+mod interrupts;
+mod shell;
+mod terminal;
+
+use std::io::IsTerminal;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use skep_hiveql::ast::Statement;
+use skep_schemas::{Error, ErrorKind, Result};
+
+use self::arguments::{Arguments, Program, Task};
+use self::interrupts::Interrupts;
+use self::terminal::{Terminal, say};
+use crate::rest;
+use crate::service::{Service, directory};
+use crate::session::{Access, Outcome, Script, Session};
+
+/// What shells report for a process that SIGINT or SIGPIPE ended.
+const INTERRUPTED: u8 = 130;
+const PIPE_CLOSED: u8 = 141;
+
+pub fn main() -> ExitCode {
+    run(Arguments::from_environment()).unwrap_or_else(|error| {
+        say(format_args!("FAILED: {error}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(mut arguments: Arguments) -> Result<ExitCode> {
+    if arguments.service != Program::Cli {
+        return Err(Error::unsupported("Skep does not have Hive's Thrift services").hint("`skep serve` serves REST"));
+    }
+    if let Some(Task::Serve { hiveconf }) = &mut arguments.task {
+        arguments.hiveconf.append(hiveconf);
+    }
+    let service = Service::open(&arguments.hiveconf)?;
+    let status = match arguments.task {
+        Some(Task::Serve { .. }) => rest::serve(&service).map(|()| ExitCode::SUCCESS),
+        _ => Console::new(&service, &arguments).map(|console| console.run(arguments)),
+    };
+    service.warehouse.close();
+    status
+}
+
+/// A session at this machine's command line.
+struct Console {
+    session: Session,
+    terminal: Terminal,
+    interrupts: Interrupts,
+    history: PathBuf,
+}
+
+impl Console {
+    fn new(service: &Arc<Service>, arguments: &Arguments) -> Result<Self> {
+        // Hadoop's variable comes first, as it does for Hive.
+        let user = std::env::var("HADOOP_USER_NAME").ok().or_else(|| whoami::username().ok());
+        let mut session =
+            Session::new(service, user.as_deref().unwrap_or("unknown"), service.settings.clone(), Access::Local);
+        arguments.hivevar.iter().for_each(|(name, value)| session.define(name, value));
+        arguments.database.iter().try_for_each(|name| session.use_database(name))?;
+        let history = service.warehouse.paths().home().join("history");
+        Ok(Self { session, terminal: Terminal::default(), interrupts: Interrupts::watch()?, history })
+    }
+
+    fn run(mut self, arguments: Arguments) -> ExitCode {
+        match self.work(arguments) {
+            Ok(_) => ExitCode::SUCCESS,
+            Err(_) if self.terminal.is_closed() => PIPE_CLOSED.into(),
+            Err(failure) if failure.error.kind == ErrorKind::Cancelled => INTERRUPTED.into(),
+            Err(_) => ExitCode::FAILURE,
+        }
+    }
+
+    fn work(&mut self, arguments: Arguments) -> Outcome {
+        if let Some(Task::Dfs { words }) = arguments.task {
+            let text = format!("dfs {}", words.join(" "));
+            return self
+                .interrupts
+                .during(|cancel| self.session.run_built(Statement::Dfs(words), &text, &mut self.terminal, cancel));
+        }
+        for path in if arguments.init.is_empty() { startup_files() } else { arguments.init } {
+            if self.interrupts.during(|cancel| self.session.run_file(&path, &mut self.terminal, cancel))?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        (self.terminal.timing, self.terminal.echo) = (!arguments.silent, arguments.verbose);
+        match arguments.file {
+            Some(path) => self.interrupts.during(|cancel| self.session.run_file(&path, &mut self.terminal, cancel)),
+            None if !arguments.execute.is_empty() => {
+                self.script(Script { text: &arguments.execute.join("\n;"), ..Script::default() })
+            }
+            None if std::io::stdin().is_terminal() => self.converse(),
+            None => self.read_input(),
+        }
+    }
+
+    fn script(&mut self, script: Script) -> Outcome {
+        self.interrupts.during(|cancel| self.session.run_script(script, &mut self.terminal, cancel))
+    }
+}
+
+/// The `.hiverc` files, in the order in which Hive runs them.
+fn startup_files() -> Vec<PathBuf> {
+    let mut folders =
+        vec![directory("HIVE_HOME").map(|home| home.join("bin")), directory("HIVE_CONF_DIR"), std::env::home_dir()];
+    folders.dedup();
+    folders.into_iter().flatten().map(|folder| folder.join(".hiverc")).filter(|path| path.is_file()).collect()
+}
