@@ -8,3 +8,4 @@
 mod disk;
 mod model;
 mod power;
+mod processes;

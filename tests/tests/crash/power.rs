@@ -11,7 +11,7 @@ use crate::disk::SimulatedDisk;
 use crate::model::{Contents, Statement, assert_recoverable, published, queried};
 
 /// `SKEP_CRASH_SEEDS=500` searches for longer.
-fn seeds() -> std::ops::Range<u64> {
+pub fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("SKEP_CRASH_SEEDS").map_or(2, |count| count.parse().unwrap())
 }
 

@@ -1,14 +1,92 @@
-//! The statements that change the catalog or files.
+//! The statements that change the catalog or files, other than INSERT. Each checks Hive's rules against its snapshot,
+//! and makes one commit.
 
-use skep_hiveql::ast::{FileFormat, RowFormat, Statement};
-use skep_schemas::{Column, Error, Result, Storage};
+mod alter;
+mod columns;
+mod constraints;
+mod databases;
+mod dfs;
+mod export;
+mod formats;
+mod load;
+mod maintenance;
+mod partitions;
+mod repair;
+mod tables;
+mod views;
 
+use skep_hiveql::ast::Statement;
+use skep_schemas::catalog::Location;
+use skep_schemas::{Error, Result};
+use skep_warehouse::Operation;
+
+pub(crate) use self::formats::storage;
 use crate::context::Context;
 
-pub fn run(_: &mut Context, _: &Statement) -> Result<()> {
-    Err(Error::unsupported("Skep does not run this statement"))
+pub(crate) fn run(context: &mut Context, statement: &Statement) -> Result<()> {
+    match statement {
+        Statement::Use(name) => databases::switch(context, name),
+        Statement::CreateDatabase(statement) => databases::create(context, statement),
+        Statement::AlterDatabase(name, action) => databases::alter(context, name, action),
+        Statement::DropDatabase { name, if_exists, cascade } => databases::drop(context, name, *if_exists, *cascade),
+        Statement::CreateTable(statement) => tables::create(context, statement),
+        Statement::CreateView(statement) => views::create(context, statement),
+        Statement::Alter { kind, target, action } => alter::run(context, *kind, target, action),
+        Statement::Drop { kind, name, if_exists, .. } => tables::drop(context, *kind, name, *if_exists),
+        Statement::Truncate { target, columns } => maintenance::truncate(context, target, columns),
+        Statement::Analyze { target, columns, no_scan } => {
+            maintenance::analyze(context, target, columns.as_deref(), *no_scan)
+        }
+        Statement::Msck { target: None, .. } => {
+            Err(Error::invalid("MSCK needs a table").hint("write MSCK REPAIR TABLE name"))
+        }
+        Statement::Msck { repair, target: Some(target), add, drop } => {
+            repair::run(context, target, *repair && *add, *repair && *drop)
+        }
+        Statement::Load { local, path, overwrite, target, input_format } => {
+            load::run(context, load::Source { local: *local, path, format: input_format.as_ref() }, target, *overwrite)
+        }
+        Statement::Export { target, path } => export::export(context, target, path),
+        Statement::Import { external, target, path, location } => {
+            export::import(context, *external, target.as_ref(), path, location.as_deref())
+        }
+        Statement::Dfs(words) => dfs::run(context, words),
+        Statement::Update { .. } | Statement::Delete { .. } | Statement::Merge(_) => {
+            Err(Error::unsupported("UPDATE, DELETE and MERGE are not supported").hint("use INSERT OVERWRITE"))
+        }
+        Statement::Transaction(_) => Err(Error::unsupported("transactions of several statements are not supported")),
+        Statement::Lock { .. } => {
+            Err(Error::unsupported("Skep takes no locks").hint("each statement is atomic without them"))
+        }
+        _ => Err(Error::internal("the statement reached the wrong handler")),
+    }
 }
 
-pub fn storage(_: Option<&RowFormat>, _: Option<&FileFormat>, _: Vec<Column>) -> Result<Storage> {
-    Err(Error::unsupported("Skep does not write to directories"))
+fn commit(context: &mut Context, operations: impl IntoIterator<Item = Operation>) -> Result<()> {
+    let mut change = context.change();
+    operations.into_iter().for_each(|operation| change.push(operation));
+    context.commit(change)
+}
+
+/// Seconds since the epoch.
+fn now(context: &Context) -> i64 {
+    context.call.now_millis / 1000
+}
+
+/// A path on the default file system, or with `local`, on the machine's.
+fn resolve(context: &Context, text: &str, local: bool) -> Result<Location> {
+    let location = context.locate(text, local)?;
+    context.snapshot.paths().check_not_internal(&location).map(|()| location)
+}
+
+/// A path on the default file system whose files are to be read.
+fn resolve_source(context: &Context, text: &str) -> Result<Location> {
+    let (paths, session) = (context.snapshot.paths(), &context.session);
+    let location = paths.resolve_source(text, &session.settings, &session.user, &session.directory)?;
+    paths.check_not_internal(&location).map(|()| location)
+}
+
+/// A name as a query would write it.
+fn quoted(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
 }

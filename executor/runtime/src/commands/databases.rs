@@ -1,0 +1,99 @@
+//! CREATE, ALTER and DROP DATABASE, and USE.
+
+use skep_hiveql::ast::{AlterDatabase, CreateDatabase, Ident};
+use skep_schemas::catalog::{DatabaseId, Location};
+use skep_schemas::{Database, Error, Result, TableName, settings};
+use skep_warehouse::Operation;
+
+use super::{commit, resolve, resolve_source};
+use crate::context::Context;
+
+pub(super) fn switch(context: &mut Context, name: &Ident) -> Result<()> {
+    context.session.database = find(context, name)?.name;
+    Ok(())
+}
+
+pub(super) fn create(context: &mut Context, statement: &CreateDatabase) -> Result<()> {
+    let Ident { name, span, .. } = &statement.name;
+    check_name("database", name).map_err(|error| error.at(*span))?;
+    if context.snapshot.find_database(name)?.is_some() {
+        let error = Error::already_exists(format!("database {name} already exists")).at(*span);
+        return if statement.if_not_exists { Ok(()) } else { Err(error) };
+    }
+    let location = match &statement.location {
+        Some(text) => resolve_source(context, text)?,
+        None => warehouse_directory(context)?.join(&format!("{}.db", directory_name(name))),
+    };
+    let database = Database {
+        id: DatabaseId::generate(),
+        name: name.clone(),
+        comment: statement.comment.clone(),
+        location,
+        owner: context.session.user.clone(),
+        properties: statement.properties.clone(),
+    };
+    commit(context, [Operation::CreateDatabase(database)])
+}
+
+pub(super) fn alter(context: &mut Context, name: &Ident, action: &AlterDatabase) -> Result<()> {
+    let before = find(context, name)?;
+    let mut after = before.clone();
+    match action {
+        AlterDatabase::SetProperties(properties) => after.properties.extend(properties.clone()),
+        AlterDatabase::SetOwner(owner) => after.owner = owner.clone(),
+        AlterDatabase::SetLocation(text) => after.location = resolve_source(context, text)?,
+    }
+    commit(context, [Operation::AlterDatabase { before, after }])
+}
+
+pub(super) fn drop(context: &mut Context, name: &Ident, if_exists: bool, cascade: bool) -> Result<()> {
+    if if_exists && context.snapshot.find_database(&name.name)?.is_none() {
+        return Ok(());
+    }
+    let database = find(context, name)?;
+    if database.name == Database::DEFAULT {
+        return Err(Error::invalid("the default database cannot be dropped").at(name.span));
+    }
+    let temporary = context.snapshot.tables(&database.name)?.into_iter().filter(|table| table.temporary);
+    let mut tables = context.snapshot.lasting_tables(&database.name)?;
+    tables.extend(temporary.map(|table| (*table).clone()));
+    // A table that lies within another's directory must go before it.
+    tables.sort_by_key(|table| (table.owns_files(), std::cmp::Reverse(table.location.clone())));
+    let functions = context.snapshot.functions()?.into_iter().filter(|function| function.database == database.name);
+    let mut operations: Vec<_> =
+        tables.into_iter().map(Operation::DropTable).chain(functions.map(Operation::DropFunction)).collect();
+    if !cascade && !operations.is_empty() {
+        let error = Error::invalid(format!("database {} is not empty", database.name));
+        return Err(error.hint("add CASCADE to drop its tables and functions too").at(name.span));
+    }
+    operations.push(Operation::DropDatabase(database));
+    commit(context, operations)
+}
+
+/// Where a table goes that names no LOCATION.
+pub(super) fn default_location(context: &Context, name: &TableName) -> Result<Location> {
+    let database = context.snapshot.database(&name.database)?;
+    let follows_setting = database.name == Database::DEFAULT && database.location == Database::initial().location;
+    let parent = if follows_setting { warehouse_directory(context)? } else { database.location };
+    Ok(parent.join(&directory_name(&name.table)))
+}
+
+pub(super) fn check_name(kind: &str, name: &str) -> Result<()> {
+    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '/') {
+        return Err(Error::invalid(format!("`{name}` is not a valid {kind} name")).hint("use letters, digits and _"));
+    }
+    Ok(())
+}
+
+/// Hive writes a slash in a name as its code between dashes.
+fn directory_name(name: &str) -> String {
+    name.replace('/', "-47-")
+}
+
+fn warehouse_directory(context: &Context) -> Result<Location> {
+    resolve(context, &context.session.settings.get(&settings::WAREHOUSE_DIR), false)
+}
+
+fn find(context: &Context, name: &Ident) -> Result<Database> {
+    context.snapshot.database(&name.name).map_err(|error| error.at(name.span))
+}

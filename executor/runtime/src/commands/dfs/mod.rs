@@ -1,0 +1,179 @@
+//! `dfs`: Hadoop's file commands. Those that change the file system make one commit, so they are atomic, queries under
+//! way do not notice them, and what they displace is recoverable.
+
+mod changing;
+mod reading;
+
+use std::fs::{self, Metadata};
+use std::path::PathBuf;
+
+use skep_schemas::catalog::Location;
+use skep_schemas::{Error, Result};
+
+use super::resolve;
+use crate::context::Context;
+
+/// A command's names, the options that it takes, its fewest operands, how they are written, and its code.
+type Command = (Words, Words, usize, &'static str, fn(&mut Context, &Call) -> Result<()>);
+type Words = &'static [&'static str];
+
+#[rustfmt::skip]
+const COMMANDS: &[Command] = &[
+    (&["ls", "lsr"], &["R", "d", "h", "C", "t", "S", "r"], 0, "[PATH...]", reading::list),
+    (&["cat", "text"], &["ignoreCrc"], 1, "FILE...", reading::cat),
+    (&["head", "tail"], &[], 1, "FILE", reading::excerpt),
+    (&["du", "dus"], &["s", "h"], 0, "[PATH...]", reading::usage),
+    (&["count"], &["h"], 1, "PATH...", reading::count),
+    (&["test"], &["e", "d", "f", "s", "z"], 1, "PATH", reading::test),
+    (&["get", "copyToLocal"], &["f", "ignoreCrc"], 1, "SOURCE... LOCAL_DESTINATION", reading::get),
+    (&["getmerge"], &["nl", "skip-empty-file"], 2, "SOURCE... LOCAL_FILE", reading::merge),
+    (&["put", "copyFromLocal", "moveFromLocal"], &["f", "d", "l"], 1, "LOCAL_SOURCE... DESTINATION", changing::transfer),
+    (&["cp"], &["f", "d"], 2, "SOURCE... DESTINATION", changing::transfer),
+    (&["mv"], &[], 2, "SOURCE... DESTINATION", changing::transfer),
+    (&["appendToFile"], &[], 2, "LOCAL_SOURCE... FILE", changing::append),
+    (&["rm", "rmr"], &["f", "r", "R", "skipTrash", "safely"], 1, "PATH...", changing::remove),
+    (&["rmdir"], &["-ignore-fail-on-non-empty"], 1, "DIRECTORY...", changing::remove_empty),
+    (&["mkdir"], &["p"], 1, "DIRECTORY...", changing::make_directories),
+    (&["touchz"], &[], 1, "FILE...", changing::touch),
+    (&["chmod"], &["R"], 2, "MODE PATH...", changing::change_mode),
+    (&["setrep"], &["R", "w"], 2, "COUNT PATH...", changing::set_replication),
+];
+
+struct Call<'a> {
+    name: &'a str,
+    options: Vec<&'a str>,
+    operands: &'a [String],
+}
+
+impl Call<'_> {
+    fn has(&self, option: &str) -> bool {
+        self.options.contains(&option)
+    }
+
+    /// The sources and the destination, which is `.` if only one operand is given.
+    fn ends(&self) -> (&[String], &str) {
+        match self.operands {
+            [sources @ .., destination] if !sources.is_empty() => (sources, destination),
+            sources => (sources, "."),
+        }
+    }
+}
+
+/// A file or directory that exists.
+struct Item {
+    location: Location,
+    path: PathBuf,
+    metadata: Metadata,
+}
+
+impl Item {
+    fn at(context: &Context, location: Location) -> Result<Option<Self>> {
+        context.snapshot.paths().check_not_internal(&location)?;
+        let path = context.snapshot.paths().path(&location)?;
+        match fs::metadata(&path) {
+            Ok(metadata) => Ok(Some(Self { location, path, metadata })),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(Error::io("read", &path, cause)),
+        }
+    }
+
+    /// By name; none for a file.
+    fn children(&self, context: &Context) -> Result<Vec<Self>> {
+        self.below(context, 1, 1)
+    }
+
+    /// Itself and all below it, each directory before what it holds.
+    fn tree(&self, context: &Context) -> Result<Vec<Self>> {
+        self.below(context, 0, usize::MAX)
+    }
+
+    fn below(&self, context: &Context, from: usize, to: usize) -> Result<Vec<Self>> {
+        let mut items = Vec::new();
+        for entry in walkdir::WalkDir::new(&self.path).min_depth(from).max_depth(to).sort_by_file_name() {
+            context.check_cancelled()?;
+            let entry = entry.map_err(|cause| Error::io("list", &self.path, cause.into()))?;
+            items.extend(Self::at(context, context.snapshot.paths().location(entry.path())?)?);
+        }
+        Ok(items)
+    }
+
+    fn check_is_file(&self) -> Result<()> {
+        let what = if self.metadata.is_dir() { "a directory" } else { "not a regular file" };
+        if self.metadata.is_file() { Ok(()) } else { Err(Error::invalid(format!("{} is {what}", self.shown()))) }
+    }
+
+    fn shown(&self) -> String {
+        shown(&self.location)
+    }
+}
+
+/// A path as a statement would write it.
+fn shown(location: &Location) -> String {
+    match location.0.strip_prefix("dfs:") {
+        Some(path) => path.to_owned(),
+        None => location.0.replacen("file:", "file://", 1),
+    }
+}
+
+fn matches(context: &Context, pattern: &str, local: bool) -> Result<Vec<Item>> {
+    let found = context.snapshot.paths().matches(&resolve(context, pattern, local)?)?;
+    found.into_iter().filter_map(|location| Item::at(context, location).transpose()).collect()
+}
+
+/// What the patterns match; each must match something.
+fn find(context: &Context, patterns: &[String], local: bool) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for pattern in patterns {
+        let found = matches(context, pattern, local)?;
+        if found.is_empty() {
+            return Err(missing(pattern));
+        }
+        items.extend(found);
+    }
+    Ok(items)
+}
+
+fn missing(path: &str) -> Error {
+    Error::not_found(format!("{path}: no such file or directory"))
+}
+
+fn exists(location: &Location) -> Error {
+    Error::already_exists(format!("{} already exists", shown(location)))
+}
+
+/// Where each source goes: into `text` if that is a directory, and otherwise to `text` itself.
+fn destinations(context: &Context, sources: &[Item], text: &str, local: bool) -> Result<Vec<Location>> {
+    let location = resolve(context, text, local)?;
+    if text == "." || context.snapshot.paths().path(&location)?.is_dir() {
+        return Ok(sources.iter().map(|source| location.join(source.location.name())).collect());
+    }
+    if sources.len() > 1 || text.ends_with('/') && sources.iter().any(|source| !source.metadata.is_dir()) {
+        return Err(
+            Error::not_found(format!("{text} is not a directory")).hint(format!("run dfs -mkdir -p {text} first"))
+        );
+    }
+    Ok(vec![location])
+}
+
+pub(super) fn run(context: &mut Context, words: &[String]) -> Result<()> {
+    let name = words.first().and_then(|word| word.strip_prefix('-')).unwrap_or_default();
+    let Some((_, options, fewest, operands, handler)) = COMMANDS.iter().find(|(names, ..)| names.contains(&name))
+    else {
+        let known: Vec<_> = COMMANDS.iter().flat_map(|(names, ..)| *names).map(|name| format!("-{name}")).collect();
+        let error = Error::unsupported(format!("dfs has no command {}", words.first().map_or("", String::as_str)));
+        return Err(error.hint(format!("it has {}", known.join(" "))));
+    };
+    let given: Vec<_> = words[1..].iter().map_while(|word| word.strip_prefix('-')).collect();
+    let call = Call { name, operands: &words[1 + given.len()..], options: given };
+    let usage = || {
+        let options: String = options.iter().map(|option| format!("[-{option}] ")).collect();
+        format!("write dfs -{name} {options}{operands}")
+    };
+    match call.options.iter().find(|option| !options.contains(option)) {
+        Some(option) => Err(Error::invalid(format!("dfs -{name} has no option -{option}")).hint(usage())),
+        None if call.operands.len() < *fewest => {
+            Err(Error::invalid(format!("dfs -{name} needs more paths")).hint(usage()))
+        }
+        None => handler(context, &call),
+    }
+}

@@ -1,0 +1,69 @@
+//! From ROW FORMAT and STORED AS to the classes and properties that the catalog keeps.
+
+use skep_hiveql::ast::{FileFormat, RowFormat, StorageClauses};
+use skep_schemas::{Column, Error, Result, Settings, Storage, settings};
+use skep_storage::{Classes, TEXTFILE};
+
+/// Output formats that Hive replaces with its own.
+const SUBSTITUTES: &[(&str, &str)] = &[
+    ("org.apache.hadoop.hive.ql.io.IgnoreKeyTextOutputFormat", TEXTFILE.output_format),
+    ("org.apache.hadoop.mapred.SequenceFileOutputFormat", "org.apache.hadoop.hive.ql.io.HiveSequenceFileOutputFormat"),
+];
+
+/// Delimited text, unless the clauses say otherwise.
+pub(crate) fn storage(
+    row_format: Option<&RowFormat>,
+    file_format: Option<&FileFormat>,
+    columns: Vec<Column>,
+) -> Result<Storage> {
+    let mut storage = TEXTFILE.storage(columns);
+    apply(&mut storage, row_format, file_format)?;
+    Ok(storage)
+}
+
+/// The session's default format, unless the clauses say otherwise.
+pub(super) fn table_storage(
+    settings: &Settings,
+    clauses: &StorageClauses,
+    columns: Vec<Column>,
+    external: bool,
+) -> Result<Storage> {
+    let managed = Some(settings.get(&settings::MANAGED_FILE_FORMAT))
+        .filter(|name| !external && !name.eq_ignore_ascii_case("none"));
+    let mut storage = match clauses.file_format {
+        Some(_) => TEXTFILE.storage(columns),
+        None => Classes::named(&managed.unwrap_or_else(|| settings.get(&settings::FILE_FORMAT)))?.storage(columns),
+    };
+    apply(&mut storage, clauses.row_format.as_ref(), clauses.file_format.as_ref())?;
+    Ok(storage)
+}
+
+pub(super) fn apply(
+    storage: &mut Storage,
+    row_format: Option<&RowFormat>,
+    file_format: Option<&FileFormat>,
+) -> Result<()> {
+    match file_format {
+        Some(FileFormat::Named(name)) => {
+            let classes = Classes::named(&name.name).map_err(|error| error.at(name.span))?;
+            storage.serde = classes.serde.to_owned();
+            storage.input_format = classes.input_format.to_owned();
+            storage.output_format = classes.output_format.to_owned();
+        }
+        Some(FileFormat::Classes { input, output, serde }) => {
+            let substitute = SUBSTITUTES.iter().find(|(class, _)| class == output);
+            storage.input_format.clone_from(input);
+            storage.output_format = substitute.map_or(output.as_str(), |(_, substitute)| substitute).to_owned();
+            serde.iter().for_each(|serde| storage.serde.clone_from(serde));
+        }
+        Some(FileFormat::Handler { class, .. }) => {
+            return Err(Error::unsupported(format!("Skep cannot run the storage handler {class}")));
+        }
+        None => {}
+    }
+    if let Some(RowFormat { serde, properties }) = row_format {
+        serde.iter().for_each(|serde| storage.serde.clone_from(serde));
+        storage.serde_properties.extend(properties.clone());
+    }
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! LOAD DATA. A file goes into the table as it is, unless its rows have to be dealt out to partitions or buckets.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use skep_hiveql::ast::TableTarget;
+use skep_schemas::catalog::{Location, TableId};
+use skep_schemas::{Column, Error, PartitionName, Result, Table, TableName, settings};
+use skep_storage::Layout;
+use skep_warehouse::{DataFile, NewFile, Operation, Scratch, Stamp, WriteMode, is_hidden};
+
+use super::{commit, partitions, resolve, resolve_source, tables};
+use crate::context::Context;
+use crate::insert::{self, Fill};
+
+pub(super) struct Source<'a> {
+    pub local: bool,
+    pub path: &'a str,
+    /// INPUTFORMAT and SERDE, where the files have another format than the table.
+    pub format: Option<&'a (String, String)>,
+}
+
+pub(super) fn run(context: &mut Context, source: Source<'_>, target: &TableTarget, overwrite: bool) -> Result<()> {
+    let table = tables::stored(context, &target.name, "load into")?;
+    let mode = if overwrite { WriteMode::Overwrite } else { WriteMode::Append };
+    let values = match &target.partition {
+        Some(spec) => partitions::values(context, &table, spec)?,
+        None => vec![None; table.partition_keys.len()],
+    };
+    let (files, nested) = find(context, &source)?;
+    let staging = context.session.warehouse.staging()?;
+    if nested || source.format.is_some() || values.contains(&None) || !fits_buckets(context, &table, &files) {
+        if values.iter().skip_while(|value| value.is_some()).any(Option::is_some) {
+            return Err(Error::invalid("a partition key with a value cannot follow one without").at(target.name.span));
+        }
+        let dynamic = table.partition_keys.iter().zip(&values).filter(|(_, value)| value.is_none());
+        let mut rows = as_source(&table, dynamic.map(|(key, _)| key.clone()).collect());
+        if let Some((input_format, serde)) = source.format {
+            (rows.storage.input_format, rows.storage.serde) = (input_format.clone(), serde.clone());
+        }
+        let layout = Layout::new(&rows.storage, &rows.properties);
+        let files = files.into_iter().map(|file| check(context, &layout, file, &staging)).try_collect()?;
+        // Hive leaves the source where it is in this case, LOCAL or not.
+        return insert_files(
+            context,
+            "*",
+            rows,
+            files,
+            Fill { table, partition: values, mode, before: Vec::new(), source: None },
+        );
+    }
+
+    let name = target.partition.as_ref().map(|spec| partitions::new_name(context, &table, spec)).transpose()?;
+    let layout = Layout::new(&table.storage, &table.properties);
+    let mut operations = if source.local { Vec::new() } else { removals(&files) };
+    let staged = files.into_iter().map(|file| stage(context, &layout, file, &staging, source.local)).try_collect()?;
+    let partitions = vec![(name.unwrap_or(PartitionName(Vec::new())), staged)];
+    operations.push(Operation::Write { table: (*table).clone(), mode, partitions });
+    commit(context, operations)
+}
+
+/// The files that the path names, and whether any lies in a subdirectory of what it names.
+fn find(context: &Context, source: &Source<'_>) -> Result<(Vec<DataFile>, bool)> {
+    let paths = context.snapshot.paths();
+    let pattern =
+        if source.local { resolve(context, source.path, true)? } else { resolve_source(context, source.path)? };
+    let (mut files, mut nested) = (Vec::new(), false);
+    for found in paths.matches(&pattern)?.into_iter().filter(|found| !is_hidden(found.name()) || *found == pattern) {
+        let root = paths.path(&found)?;
+        let is_visible =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy());
+        for entry in
+            walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
+        {
+            let entry = entry.map_err(|cause| Error::io("read", &root, cause.into()))?;
+            let metadata = entry.metadata().map_err(|cause| Error::io("read", entry.path(), cause.into()))?;
+            let (location, Stamp { size, modified }) = (paths.location(entry.path())?, Stamp::from(&metadata));
+            if metadata.is_dir() {
+                continue;
+            }
+            paths.check_not_internal(&location)?;
+            if !metadata.is_file() || is_hidden(location.name()) {
+                let why = if metadata.is_file() {
+                    "tables skip files whose names start with _ or ."
+                } else {
+                    "it is not a regular file"
+                };
+                return Err(Error::invalid(format!("cannot load {location}: {why}")));
+            }
+            nested |= entry.depth() > 1;
+            files.push(DataFile {
+                name: location.name().to_owned(),
+                path: entry.into_path(),
+                location,
+                size,
+                modified,
+                statistics: None,
+            });
+        }
+    }
+    if files.is_empty() {
+        return Err(Error::not_found(format!("no files match {pattern}")));
+    }
+    Ok((files, nested))
+}
+
+/// Hive takes files for a table's buckets only if told to, and if each has the name of another bucket.
+fn fits_buckets(context: &Context, table: &Table, files: &[DataFile]) -> bool {
+    let Some(buckets) = &table.storage.buckets else { return true };
+    let bucket =
+        |file: &DataFile| file.name.split_once('_')?.0.parse::<u32>().ok().filter(|number| *number < buckets.count);
+    !context.session.settings.strict(&settings::STRICT_BUCKETING)
+        && files.iter().map(bucket).collect::<Option<Vec<_>>>().is_some_and(|numbers| numbers.iter().all_unique())
+}
+
+/// Gives the file with its statistics, or a cleaned copy of it.
+fn check(context: &mut Context, layout: &Layout, file: DataFile, staging: &Scratch) -> Result<DataFile> {
+    context.check_cancelled()?;
+    let shown = skep_storage::DataFile { name: file.path.display().to_string(), ..readable(&file) };
+    if !context.session.settings.get(&settings::LOAD_CHECK) || !context.session.settings.get(&settings::FORMAT_CHECK) {
+        let is_checked = context.session.settings.get(&settings::FORMAT_CHECK);
+        return if is_checked { layout.check_format(&shown).map(|()| file) } else { Ok(file) };
+    }
+    let cleaned = staging.new_file();
+    let checked = layout.check(&shown, &cleaned)?;
+    checked.warnings.iter().for_each(|warning| context.output.warning(warning));
+    let file = DataFile { statistics: checked.statistics.map(Arc::new), ..file };
+    if !checked.cleaned {
+        return Ok(file);
+    }
+    let size = fs::metadata(&cleaned).map_err(|cause| Error::io("read", &cleaned, cause))?.len();
+    Ok(DataFile { path: cleaned, size, ..file })
+}
+
+/// Checks the file while the disk copies and syncs it.
+fn stage(context: &mut Context, layout: &Layout, file: DataFile, staging: &Scratch, local: bool) -> Result<NewFile> {
+    let (source, path) = (file.path.clone(), staging.new_file());
+    let stamp = Stamp { size: file.size, modified: file.modified };
+    let (checked, copied) = std::thread::scope(|scope| {
+        let copying = scope.spawn(|| {
+            if local { copy(&source, &path) } else { link(&source, &path) }?;
+            File::open(&path).and_then(|file| file.sync_data()).map_err(|cause| Error::io("sync", &path, cause))
+        });
+        (check(context, layout, file, staging), copying.join())
+    });
+    copied.map_err(|_| Error::internal("copying a file panicked"))??;
+    let checked = checked?;
+    if fs::metadata(&source).is_ok_and(|now| Stamp::from(&now) != stamp) {
+        return Err(
+            Error::data(format!("{} changed while it was loaded", source.display())).hint("load it when it is whole")
+        );
+    }
+    let path = if checked.path == source { path } else { checked.path };
+    Ok(NewFile { path, name: checked.name, statistics: checked.statistics.map(Arc::unwrap_or_clone) })
+}
+
+/// The copy is a new file, with a new file's permissions.
+pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
+    let mut source = File::open(from).map_err(|cause| Error::io("read", from, cause))?;
+    let copied = File::create(to).and_then(|mut copy| std::io::copy(&mut source, &mut copy));
+    copied.map(drop).map_err(|cause| Error::io("copy", from, cause))
+}
+
+/// Stages a file that is being moved, which needs no copy within one file system.
+pub(super) fn link(from: &Path, to: &Path) -> Result<()> {
+    fs::canonicalize(from).and_then(|real: PathBuf| fs::hard_link(real, to)).or_else(|_| copy(from, to))
+}
+
+fn removals(files: &[DataFile]) -> Vec<Operation> {
+    let mut directories = BTreeMap::<Option<Location>, Vec<_>>::new();
+    for DataFile { location, name, size, modified, .. } in files {
+        directories
+            .entry(location.parent())
+            .or_default()
+            .push((name.clone(), Stamp { size: *size, modified: *modified }));
+    }
+    directories
+        .into_iter()
+        .filter_map(|(directory, files)| Some(Operation::RemoveFiles { directory: directory?, files }))
+        .collect()
+}
+
+pub(super) fn readable(file: &DataFile) -> skep_storage::DataFile {
+    skep_storage::DataFile { path: file.path.clone(), name: file.location.0.clone(), size: file.size }
+}
+
+/// A plain table over files of `table`'s format, whose rows go on with `more` columns.
+pub(super) fn as_source(table: &Table, more: Vec<Column>) -> Table {
+    let name = TableName { database: table.name.database.clone(), table: "files".to_owned() };
+    let mut source =
+        Table { id: TableId::generate(), name, partition_keys: Vec::new(), constraints: Vec::new(), ..table.clone() };
+    source.storage.columns.extend(more);
+    source.storage.buckets = None;
+    source
+}
+
+/// Inserts `select LIST` from `files`, which are read as those of `source`.
+pub(super) fn insert_files(
+    context: &mut Context,
+    list: &str,
+    source: Table,
+    files: Vec<DataFile>,
+    fill: Fill,
+) -> Result<()> {
+    let query =
+        skep_hiveql::parse_query(&format!("select {list} from {}.files", super::quoted(&source.name.database)))?;
+    // The spans are not this statement's.
+    insert::fill(context, &query, Fill { source: Some((Arc::new(source), files)), ..fill })
+        .map_err(|error| Error { span: None, ..error })
+}
