@@ -1,0 +1,8 @@
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod errors;
+mod expressions;
+mod limits;
+mod scripts;
+mod statements;
+mod zz;
