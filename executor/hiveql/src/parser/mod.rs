@@ -227,6 +227,7 @@ impl<'a> Parser<'a> {
     fn expected_name(&self, what: &str) -> Error {
         let (error, word) = (self.expected(what), self.spelling(0));
         match self.kind(0) {
+            _ if error.span != Some(self.span()) => error,
             Kind::Word if self.at > 0 && self.is(0, "FROM") && self.source(self.tokens[self.at - 1].span) == "," => {
                 error.hint("remove the comma before FROM")
             }

@@ -1,10 +1,12 @@
 //! The FROM clause.
 
-use skep_schemas::{Error, Result};
+use skep_schemas::{Error, Result, Span};
 
 use super::Parser;
+use super::expression::call;
 use crate::ast::{
-    Join, JoinCondition, JoinKind, LateralView, PartitionedFunction, Relation, RelationKind, Sample, UniqueJoinSource,
+    Call, Expr, Ident, Join, JoinCondition, JoinKind, LateralView, PartitionedFunction, Relation, RelationKind, Sample,
+    UniqueJoinSource,
 };
 
 const JOINS: &[(&str, JoinKind)] = &[
@@ -70,6 +72,9 @@ impl Parser<'_> {
 
     pub(super) fn lateral_view(&mut self) -> Result<Option<LateralView>> {
         let start = self.span();
+        if self.is(1, "LATERAL") && self.eat(", LATERAL TABLE") {
+            return self.lateral_values(start).map(Some);
+        }
         if !self.eat("LATERAL VIEW") {
             return Ok(None);
         }
@@ -79,8 +84,24 @@ impl Parser<'_> {
             return Err(self.expected("the lateral view's alias").hint(hint));
         }
         let alias = self.name()?;
-        let columns = self.after("AS", |parser| parser.list(Self::name))?.unwrap_or_default();
+        let mut columns = Vec::new();
+        while if columns.is_empty() { self.eat("AS") } else { !self.is(1, "LATERAL") && self.eat(",") } {
+            columns.push(self.name()?);
+        }
         Ok(Some(LateralView { outer, call, alias, columns, span: self.since(start) }))
+    }
+
+    /// `, LATERAL TABLE (VALUES ...) AS t (columns)` is, to Hive, a lateral view of `inline(array(struct(...), ...))`.
+    fn lateral_values(&mut self, start: Span) -> Result<LateralView> {
+        let called = |name, arguments| Expr { kind: call(name, start, arguments), span: start };
+        self.expect("( VALUES")?;
+        let rows = self.list(|parser| Ok(called("struct", parser.parenthesized(Self::expressions)?)))?;
+        self.expect(")")?;
+        self.eat("AS");
+        let (alias, columns) = (self.name()?, self.optional_list(Self::name)?);
+        let name = Ident { name: "inline".to_owned(), span: start, quoted: false };
+        let call = Call { name, distinct: false, arguments: vec![called("array", rows)], over: None };
+        Ok(LateralView { outer: false, call, alias, columns, span: self.since(start) })
     }
 
     pub(super) fn table_source(&mut self) -> Result<Relation> {

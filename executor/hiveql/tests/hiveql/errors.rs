@@ -11,7 +11,10 @@ fn errors_give_the_place_and_a_remedy() {
         ("select a\nform t", "line 2:6: expected the end of the statement, found 't'; did you mean FROM?"),
         ("select a from t group bye a", "line 1:23: expected BY, found 'bye'; did you mean BY?"),
         ("select a, from t", "line 1:11: expected an expression, found 'from'; remove the comma before FROM"),
-        ("select 1；", "line 1:9: unexpected character ； (U+FF1B); it only looks like ;: type the ASCII ; in its place"),
+        (
+            "select 1；",
+            "line 1:9: unexpected character ； (U+FF1B); it only looks like ;: type the ASCII ; in its place",
+        ),
         ("select 'a", "line 1:8: this string has no closing quote"),
         ("select ${x}", "line 1:8: the variable ${x} has no value"),
         ("select _c0 from t", "a name that starts with _ needs back quotes"),

@@ -20,7 +20,9 @@ fn shape(expr: &Expr) -> String {
         ExprKind::And(operands) => all("and", operands),
         ExprKind::Or(operands) => all("or", operands),
         ExprKind::Is { operand, test, negated } => node(&format!("{}{test:?}", not(negated)), &[operand]),
-        ExprKind::Between { operand, low, high, negated } => node(&format!("{}between", not(negated)), &[operand, low, high]),
+        ExprKind::Between { operand, low, high, negated } => {
+            node(&format!("{}between", not(negated)), &[operand, low, high])
+        }
         ExprKind::InList { operand, list, negated } => all(&format!("{}in {}", not(negated), shape(operand)), list),
         ExprKind::InSubquery { operand, .. } => node("in-query", &[operand]),
         ExprKind::Subquery(_) => "query".to_owned(),

@@ -43,7 +43,22 @@ fn lists_of_any_length_are_flat() {
 fn mangled_statements_parse_or_fail_with_a_place_in_the_text() {
     let mut random = StdRng::seed_from_u64(1);
     let mut words: Vec<&str> = STATEMENTS.iter().flat_map(|(text, _)| text.split_inclusive([' ', '(', ')'])).collect();
-    words.extend(["'", "`", "``", "\\", "'\\u12'", "/*", "--", ";", "；", "é", "_a 0xé", "99999999999999999999 ", "\n", "."]);
+    words.extend([
+        "'",
+        "`",
+        "``",
+        "\\",
+        "'\\u12'",
+        "/*",
+        "--",
+        ";",
+        "；",
+        "é",
+        "_a 0xé",
+        "99999999999999999999 ",
+        "\n",
+        ".",
+    ]);
     for _ in 0..30_000 {
         let mut parts: Vec<&str> = STATEMENTS.choose(&mut random).unwrap().0.split_inclusive([' ', '(', ')']).collect();
         for _ in 0..random.random_range(1..4) {

@@ -5,4 +5,3 @@ mod expressions;
 mod limits;
 mod scripts;
 mod statements;
-mod zz;

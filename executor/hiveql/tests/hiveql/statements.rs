@@ -11,7 +11,11 @@ pub const STATEMENTS: &[(&str, &str)] = &[
     ("select * from t tablesample (bucket 1 out of 4 on rand()) s", "Bucket { bucket: 1, of: 4"),
     ("select * from t tablesample (1K)", "Bytes(1024)"),
     ("select k from t lateral view outer explode(m) e as k, v", "outer: true"),
-    ("select sum(a) over (w rows 2 preceding) from t window w as (cluster by b)", "Preceding(Some(2)), end: CurrentRow"),
+    ("select * from t, lateral table (values (1, t.a), (2, 3)) as v (x, y)", r#"name: "inline""#),
+    (
+        "select sum(a) over (w rows 2 preceding) from t window w as (cluster by b)",
+        "Preceding(Some(2)), end: CurrentRow",
+    ),
     ("with c as (select 1) select 1 minus select 2 union all (select 3 limit 1) order by 1", "Except, all: false"),
     ("from t map a, b using 'cat' as (x int, y) cluster by x", r#"Column { name: "y", ty: String"#),
     ("select * from noop(on t partition by a order by b) n", "Function(PartitionedFunction"),
@@ -21,8 +25,11 @@ pub const STATEMENTS: &[(&str, &str)] = &[
     ("insert into t (a, b) values (1, default), (2, null)", "Values("),
     ("update t set a = a + 1 where b", "Update {"),
     ("delete from t", "filter: None"),
-    ("merge into t using s on t.k = s.k when matched and s.d then delete when not matched then insert values (1)", "Delete"),
-    ("create table `d.t` (a int not null disable, check (a > 0))", r#""a > 0")"#),
+    (
+        "merge into t using s on t.k = s.k when matched and s.d then delete when not matched then insert values (1)",
+        "Delete",
+    ),
+    ("create table `d.t` (a int not null disable, check (a > 0))", r#""(a > 0)")"#),
     ("create table t partitioned by (p) stored as orc as select 1", r#"name: "p", ty: Void"#),
     (
         r"create table t (a int) clustered by (a) sorted by (a desc) into 2 buckets skewed by (a) on (1, '2')

@@ -10,7 +10,7 @@ mod export;
 mod formats;
 mod load;
 mod maintenance;
-mod partitions;
+pub(crate) mod partitions;
 mod repair;
 mod tables;
 mod views;

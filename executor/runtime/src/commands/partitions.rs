@@ -14,7 +14,7 @@ use super::{columns, commit, now, resolve_source, tables};
 use crate::context::Context;
 
 /// The value that a specification gives each of the table's keys.
-pub(super) fn values(context: &Context, table: &Table, spec: &PartitionSpec) -> Result<Vec<Option<String>>> {
+pub(crate) fn values(context: &Context, table: &Table, spec: &PartitionSpec) -> Result<Vec<Option<String>>> {
     if let Some(twice) = spec.values.iter().duplicates_by(|value| &value.key.name).next() {
         return Err(Error::invalid(format!("the key {} is named twice", twice.key.name)).at(twice.key.span));
     }
@@ -27,14 +27,14 @@ pub(super) fn values(context: &Context, table: &Table, spec: &PartitionSpec) -> 
     Ok(values)
 }
 
-pub(super) fn whole_name(context: &Context, table: &Table, spec: &PartitionSpec) -> Result<PartitionName> {
+pub(crate) fn whole_name(context: &Context, table: &Table, spec: &PartitionSpec) -> Result<PartitionName> {
     let values = values(context, table, spec)?.into_iter().zip(&table.partition_keys);
     let missing = |key: &Column| Error::invalid(format!("the partition key {} needs a value", key.name)).at(spec.span);
     values.map(|(value, key)| value.ok_or_else(|| missing(key))).collect::<Result<_>>().map(PartitionName)
 }
 
 /// The partitions that a specification, which may be partial, names; without one, all. Naming none is an error.
-pub(super) fn selected(context: &Context, table: &Table, spec: Option<&PartitionSpec>) -> Result<Vec<Partition>> {
+pub(crate) fn selected(context: &Context, table: &Table, spec: Option<&PartitionSpec>) -> Result<Vec<Partition>> {
     let Some(spec) = spec else { return context.snapshot.partitions(table, &PartitionRange::default()) };
     let values = values(context, table, spec)?;
     let found = matching(context, table, &values)?;
@@ -44,7 +44,7 @@ pub(super) fn selected(context: &Context, table: &Table, spec: Option<&Partition
     Ok(found)
 }
 
-pub(super) fn matching(context: &Context, table: &Table, values: &[Option<String>]) -> Result<Vec<Partition>> {
+pub(crate) fn matching(context: &Context, table: &Table, values: &[Option<String>]) -> Result<Vec<Partition>> {
     let prefix = PartitionRange::prefix(values.iter().map_while(Clone::clone).collect());
     let mut found = context.snapshot.partitions(table, &prefix)?;
     found.retain(|partition| fits(values, &partition.name));

@@ -18,7 +18,11 @@ fn a_file_that_is_not_the_tables_is_refused_with_the_cause_and_the_fix() {
         (b"1,caf\xE9\n", "line 1 is not UTF-8", "windows-1252"),
         (b"1,\"a\",1.5\n2,\"b\",2\n", "line 1 has fields in quotes", "OpenCSVSerde"),
         (b"1,a,1,2024-01-01\n2,\"b, c\",2,2024-01-01\n", "line 2 has fields in quotes", "OpenCSVSerde"),
-        (b"1,a,1.5,\n2,b,2,31/01/2024\n", "no value of day can be read as date, starting with '31/01/2024' in line 2", "yyyy-MM-dd"),
+        (
+            b"1,a,1.5,\n2,b,2,31/01/2024\n",
+            "no value of day can be read as date, starting with '31/01/2024' in line 2",
+            "yyyy-MM-dd",
+        ),
         (b"a,1\nb,2\n", "no value of id can be read as int", "in the table's order"),
         (b"PAR1\x15\x00", "looks like PARQUET", "STORED AS PARQUET"),
         (b"\x1F\x8B\x08\x00", "it is compressed", ".gz"),
@@ -48,14 +52,24 @@ fn a_file_that_is_only_untidy_loads() {
         (b"\xEF\xBB\xBF1,a\r\n2,b", &["1;a", "2;b"], ""),
         (b"\n1,a\n  \n2,b\n\n", &["1;a", "2;b"], "left out 3 blank lines of in"),
         (b"1\n2,b,extra\n", &["1;NULL", "2;b"], ""),
-        (b"N/A,a\n2,5\" nail\n", &["NULL;a", "2;5\" nail"], "id int will read as NULL for 1 of the values in in, first for 'N/A' in line 1"),
+        (
+            b"N/A,a\n2,5\" nail\n",
+            &["NULL;a", "2;5\" nail"],
+            "id int will read as NULL for 1 of the values in in, first for 'N/A' in line 1",
+        ),
         (b"NULL,ORC\n", &["NULL;ORC"], ""),
     ];
     for (bytes, rows, warning) in cases {
         let (layout, clean) = (delimited("id int; name string", &[]), folder.path().join("clean"));
         let given = saved(folder.path(), "in", bytes);
         let checked = layout.check(&given, &clean).unwrap();
-        assert_eq!(printed(&layout, &read(&layout, &if checked.cleaned { file(&clean) } else { given }).unwrap()), *rows);
-        assert_eq!((checked.statistics.unwrap().rows, checked.warnings.concat().as_str()), (rows.len() as u64, *warning));
+        assert_eq!(
+            printed(&layout, &read(&layout, &if checked.cleaned { file(&clean) } else { given }).unwrap()),
+            *rows
+        );
+        assert_eq!(
+            (checked.statistics.unwrap().rows, checked.warnings.concat().as_str()),
+            (rows.len() as u64, *warning)
+        );
     }
 }

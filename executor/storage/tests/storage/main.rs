@@ -20,7 +20,8 @@ fn layout(classes: &Classes, columns: &str, properties: &[(&str, &str)]) -> Layo
         Column::new(name, skep_hiveql::parse_type(ty).unwrap())
     };
     let mut storage = classes.storage(columns.split("; ").map(column).collect());
-    let mut properties: Properties = properties.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+    let mut properties: Properties =
+        properties.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
     storage.serde = properties.remove("serde").unwrap_or(storage.serde);
     Layout::new(&storage, &properties)
 }

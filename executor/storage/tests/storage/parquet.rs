@@ -45,7 +45,9 @@ fn lines(random: &mut StdRng, rows: usize, distinct: i64) -> String {
 fn every_type_comes_back_with_the_statistics_that_reading_finds() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(4));
     let path = folder.path().join("out");
-    for (rows, distinct, codec) in [(0, 1, "SNAPPY"), (1, 9, "GZIP"), (700, 1, "NONE"), (3000, 300, "ZSTD"), (20_000, 1 << 20, "SNAPPY")] {
+    for (rows, distinct, codec) in
+        [(0, 1, "SNAPPY"), (1, 9, "GZIP"), (700, 1, "NONE"), (3000, 300, "ZSTD"), (20_000, 1 << 20, "SNAPPY")]
+    {
         let layout = compressed(COLUMNS, codec);
         let batches = parsed(&delimited(COLUMNS, &[]), lines(&mut random, rows, distinct).as_bytes());
         let halves = batches.iter().flat_map(|batch| {
@@ -61,8 +63,12 @@ fn every_type_comes_back_with_the_statistics_that_reading_finds() {
 #[test]
 fn long_lists_outgrow_the_dictionary_within_a_batch() {
     let (folder, layout) = (tempfile::tempdir().unwrap(), compressed("a array<int>", "SNAPPY"));
-    let line = |count: usize, distinct: usize| (0..count).map(|item| (item % distinct).to_string()).collect::<Vec<_>>().join("|");
-    let batches = [line(30_000, 5), line(70_000, 70_000)].map(|line| parsed(&delimited("a array<int>", &[]), line.as_bytes())).concat();
+    let line = |count: usize, distinct: usize| {
+        (0..count).map(|item| (item % distinct).to_string()).collect::<Vec<_>>().join("|")
+    };
+    let batches = [line(30_000, 5), line(70_000, 70_000)]
+        .map(|line| parsed(&delimited("a array<int>", &[]), line.as_bytes()))
+        .concat();
     write(&layout, &folder.path().join("out"), &batches);
     assert!(printed(&layout, &read(&layout, &file(&folder.path().join("out"))).unwrap()) == printed(&layout, &batches));
 }
@@ -85,8 +91,10 @@ fn threads_share_a_file_whose_row_groups_are_split_and_skipped() {
     assert_eq!(column.range, Some((Bound::Integer(0), Bound::Integer(3999))));
     assert!((3200..4800).contains(&estimate_distinct(&[&column.distinct, &column.distinct]).unwrap()));
 
-    let splits: Vec<_> = (0..file.size).step_by(999).map(|start| Split { file: file.clone(), start, end: start + 999 }).collect();
-    let mut rows: Vec<i32> = printed(&layout, &read_splits(&layout, &splits).unwrap()).iter().map(|row| row.parse().unwrap()).collect();
+    let splits: Vec<_> =
+        (0..file.size).step_by(999).map(|start| Split { file: file.clone(), start, end: start + 999 }).collect();
+    let mut rows: Vec<i32> =
+        printed(&layout, &read_splits(&layout, &splits).unwrap()).iter().map(|row| row.parse().unwrap()).collect();
     rows.sort_unstable();
     assert!(rows.into_iter().eq(0..4000));
 
@@ -106,11 +114,13 @@ fn columns_are_matched_by_name_and_widened() {
         ("a array<int>", "cannot read the column a of out"),
     ] {
         let layout = layout(&PARQUET, columns, &[]);
-        let got = read(&layout, &file(&path)).map_or_else(|error| error.message, |batches| printed(&layout, &batches).concat());
+        let got = read(&layout, &file(&path))
+            .map_or_else(|error| error.message, |batches| printed(&layout, &batches).concat());
         assert!(got.starts_with(expected), "{got}");
     }
     // Another reader sees an INT96 too.
-    let mut reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap()).unwrap().build().unwrap();
+    let mut reader =
+        ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap()).unwrap().build().unwrap();
     let time = arrow::util::display::array_value_to_string(reader.next().unwrap().unwrap().column(3), 0);
     assert_eq!(time.unwrap(), "1970-01-02T00:00:00");
 }

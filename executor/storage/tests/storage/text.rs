@@ -13,7 +13,12 @@ use crate::{delimited, file, parsed, printed, read, read_splits, saved, write};
 type Case = (&'static str, &'static [(&'static str, &'static str)], &'static [u8], &'static [&'static str]);
 
 const CASES: &[Case] = &[
-    ("a int; b string", &[], b"1,x\n\\N,\\N\n,\n2\n3,y,z\nx,y", &["1;x", "NULL;NULL", "NULL;", "2;NULL", "3;y", "NULL;y"]),
+    (
+        "a int; b string",
+        &[],
+        b"1,x\n\\N,\\N\n,\n2\n3,y,z\nx,y",
+        &["1;x", "NULL;NULL", "NULL;", "2;NULL", "3;y", "NULL;y"],
+    ),
     ("a string", &[], b"\xEF\xBB\xBFa\r\nb\rc\n\r\nd\r", &["a", "b", "c", "", "d"]),
     ("a string; b varchar(2); c char(3)", &[], b"a\xFFb,xyz,x\n", &["a\u{FFFD}b;xy;x  "]),
     ("a string; b string", &[("serialization.null.format", "")], b",\\N\n", &["NULL;\\N"]),
@@ -23,18 +28,54 @@ const CASES: &[Case] = &[
     ("a int", &[("skip.header.line.count", "2"), ("skip.footer.line.count", "1")], b"1\n2\n3\n4\n5", &["3", "4"]),
     ("a string", &[("serialization.encoding", "GBK")], b"\xD6\xD0\xCE\xC4\n", &["中文"]),
     ("a string", &[("serialization.encoding", "ISO8859_1")], b"caf\xE9\n", &["café"]),
-    ("a boolean; b decimal(3,1); c date", &[], b"TRUE,1.25,2024-02-29\n1,100,x\n", &["true;1.3;2024-02-29", "NULL;NULL;NULL"]),
-    ("a timestamp", &[("timestamp.formats", "dd/MM/yyyy HH:mm,millis")], b"29/02/2024 10:30\n1500\n2024-01-01 00:00:00\n",
-        &["2024-02-29 10:30:00", "1970-01-01 00:00:01.5", "2024-01-01 00:00:00"]),
-    ("a array<int>; b map<int,string>", &[], b"1||3,1:a|1:b|x:c|2\n,\n\\N\n", &[r#"[1,null,3];{1:"a",2:null}"#, "[];{}", "NULL;NULL"]),
-    ("a struct<x:int,y:array<string>>; b uniontype<int,string>", &[], b"1|a:b|c,1|s\n2,0|7\n",
-        &[r#"{"x":1,"y":["a","b"]};{1:"s"}"#, r#"{"x":2,"y":null};{0:7}"#]),
-    ("a string; b string", &[("serde", "OpenCSVSerde")], b"\"a,\"\"b\"\"\",\\N\nx\n,\"\"\n", &["a,\"b\";N", "x;NULL", ";"]),
-    ("a int; b array<int>", &[("serde", "MultiDelimitSerDe"), ("field.delim", "::")], b"1::2|3\n\\N\n", &["1;[2,3]", "NULL;NULL"]),
-    ("a int; b string", &[("serde", "RegexSerDe"), ("input.regex", r"(\d+)(?: (.*))?")], b"1 x\n2\nno\n", &["1;x", "2;NULL", "NULL;NULL"]),
-    ("a decimal(20,1); b struct<c:array<string>>; m map<string,int>", &[("serde", "JsonSerDe")],
+    (
+        "a boolean; b decimal(3,1); c date",
+        &[],
+        b"TRUE,1.25,2024-02-29\n1,100,x\n",
+        &["true;1.3;2024-02-29", "NULL;NULL;NULL"],
+    ),
+    (
+        "a timestamp",
+        &[("timestamp.formats", "dd/MM/yyyy HH:mm,millis")],
+        b"29/02/2024 10:30\n1500\n2024-01-01 00:00:00\n",
+        &["2024-02-29 10:30:00", "1970-01-01 00:00:01.5", "2024-01-01 00:00:00"],
+    ),
+    (
+        "a array<int>; b map<int,string>",
+        &[],
+        b"1||3,1:a|1:b|x:c|2\n,\n\\N\n",
+        &[r#"[1,null,3];{1:"a",2:null}"#, "[];{}", "NULL;NULL"],
+    ),
+    (
+        "a struct<x:int,y:array<string>>; b uniontype<int,string>",
+        &[],
+        b"1|a:b|c,1|s\n2,0|7\n",
+        &[r#"{"x":1,"y":["a","b"]};{1:"s"}"#, r#"{"x":2,"y":null};{0:7}"#],
+    ),
+    (
+        "a string; b string",
+        &[("serde", "OpenCSVSerde")],
+        b"\"a,\"\"b\"\"\",\\N\nx\n,\"\"\n",
+        &["a,\"b\";N", "x;NULL", ";"],
+    ),
+    (
+        "a int; b array<int>",
+        &[("serde", "MultiDelimitSerDe"), ("field.delim", "::")],
+        b"1::2|3\n\\N\n",
+        &["1;[2,3]", "NULL;NULL"],
+    ),
+    (
+        "a int; b string",
+        &[("serde", "RegexSerDe"), ("input.regex", r"(\d+)(?: (.*))?")],
+        b"1 x\n2\nno\n",
+        &["1;x", "2;NULL", "NULL;NULL"],
+    ),
+    (
+        "a decimal(20,1); b struct<c:array<string>>; m map<string,int>",
+        &[("serde", "JsonSerDe")],
         b"{\"A\":1234567890123456789.1,\"b\":{\"c\":[\"\\\"\",null]},\"m\":{\"K\":1}}\n{}\n",
-        &[r#"1234567890123456789.1;{"c":["\"",null]};{"K":1}"#, "NULL;NULL;NULL"]),
+        &[r#"1234567890123456789.1;{"c":["\"",null]};{"K":1}"#, "NULL;NULL;NULL"],
+    ),
 ];
 
 #[test]
@@ -55,10 +96,12 @@ fn lines_read_as_in_hive_and_are_written_so_that_they_read_the_same() {
 #[test]
 fn any_bytes_cut_anywhere_give_the_rows_of_a_simple_model() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(2));
-    let pieces: [&[u8]; 10] = [b",", b",", b"\n", b"\r", b"\r\n", b"\\N", b"a", "中".as_bytes(), b"longer than a view", b"\xFF"];
+    let pieces: [&[u8]; 10] =
+        [b",", b",", b"\n", b"\r", b"\r\n", b"\\N", b"a", "中".as_bytes(), b"longer than a view", b"\xFF"];
     for round in 0..300 {
         let choices = &pieces[..9 + round % 2];
-        let bytes: Vec<u8> = (0..random.random_range(1..200)).flat_map(|_| choices.choose(&mut random).unwrap().to_vec()).collect();
+        let bytes: Vec<u8> =
+            (0..random.random_range(1..200)).flat_map(|_| choices.choose(&mut random).unwrap().to_vec()).collect();
         let header = round % 3;
         let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
         let row = |line: &str| {
