@@ -10,7 +10,7 @@ use skep_schemas::{Error, Result, Version};
 use crate::keys::{Key, Space};
 use crate::projection::Rows;
 use crate::view::Layer;
-use crate::{FORMAT, Metastore, Tip, View, encode, failure, hash, short_hash};
+use crate::{FORMAT, Metastore, Tip, View, encode, hash, short_hash};
 
 pub(crate) const SALT: usize = 16;
 
@@ -135,7 +135,7 @@ impl Draft<'_> {
         }
         let mut options = WriteOptions::default();
         options.set_sync(sync);
-        self.store.db.write_opt(self.batch, &options).map_err(|cause| failure("write to", &self.store.path, cause))?;
+        self.store.db.write_opt(self.batch, &options).map_err(|cause| self.store.unwritable(cause))?;
         let mut head = self.store.head.write();
         head.version = self.tip.version;
         head.unpublished.extend(self.unpublished);

@@ -26,6 +26,7 @@ mod view;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use rocksdb::{DB, DBCompactionStyle, DBCompressionType, LogLevel, Options, WaitForCompactOptions};
@@ -49,6 +50,9 @@ pub const FORMAT: u32 = 1;
 /// waits for the merge.
 const UNMERGED_FILES: u64 = 12;
 
+/// Every process that only reads replays the write-ahead log, so closing leaves no more than this in it.
+const UNFLUSHED_BYTES: u64 = 256 << 10;
+
 /// The latest version, and the commits up to it whose files are not all in their directories yet.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
@@ -67,6 +71,8 @@ struct Tip {
 pub struct Metastore {
     db: DB,
     path: PathBuf,
+    opened_to_write: bool,
+    failed: AtomicBool,
     head: RwLock<Head>,
     /// Whoever holds this is the one writer.
     tip: Mutex<Tip>,
@@ -74,8 +80,18 @@ pub struct Metastore {
 
 impl Metastore {
     pub fn open(path: &Path) -> Result<Self> {
-        let db = DB::open(&options(), path).map_err(|cause| failure("open", path, cause))?;
-        let store = Self { db, path: path.to_owned(), head: RwLock::default(), tip: Mutex::default() };
+        Self::new(DB::open(&options(), path), path, true)
+    }
+
+    /// Opens a database that nobody is writing. Unlike [`Self::open`], this writes and syncs nothing.
+    pub fn open_to_read(path: &Path) -> Result<Self> {
+        Self::new(DB::open_for_read_only(&options(), path, false), path, false)
+    }
+
+    fn new(db: Result<DB, rocksdb::Error>, path: &Path, opened_to_write: bool) -> Result<Self> {
+        let (db, failed) = (db.map_err(|cause| failure("open", path, cause))?, AtomicBool::default());
+        let store =
+            Self { db, path: path.to_owned(), opened_to_write, failed, head: RwLock::default(), tip: Mutex::default() };
         if let Some(format) = store.unversioned::<u32>(&Key::new(Space::Format))?.filter(|format| *format > FORMAT) {
             let message = format!("{} has format {format}, and this Skep reads up to {FORMAT}", path.display());
             return Err(Error::unsupported(message).hint("use a newer Skep"));
@@ -85,6 +101,15 @@ impl Metastore {
         *store.head.write() = Head { version: tip.version, unpublished: unpublished.into_iter().collect() };
         *store.tip.lock() = tip;
         Ok(store)
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.opened_to_write && !self.has_failed()
+    }
+
+    /// After a write has failed, RocksDB takes no more until it is opened again.
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
     }
 
     pub fn head(&self) -> Head {
@@ -110,7 +135,7 @@ impl Metastore {
     /// Records that a commit's files are in their directories. This is not synced: publishing again does no harm.
     pub fn mark_published(&self, version: Version) -> Result<()> {
         let key = Key::new(Space::Unpublished).number(version.0);
-        self.db.delete(key).map_err(|cause| failure("write to", &self.path, cause))?;
+        self.db.delete(key).map_err(|cause| self.unwritable(cause))?;
         self.head.write().unpublished.remove(&version);
         Ok(())
     }
@@ -122,7 +147,7 @@ impl Metastore {
 
     pub fn set_note(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let key = Key::new(Space::Note).text(name);
-        self.db.put(key, encode(value)?).map_err(|cause| failure("write to", &self.path, cause))
+        self.db.put(key, encode(value)?).map_err(|cause| self.unwritable(cause))
     }
 
     fn stored_tip(&self) -> Result<Tip> {
@@ -165,6 +190,11 @@ impl Metastore {
         cursor
     }
 
+    fn unwritable(&self, cause: rocksdb::Error) -> Error {
+        self.failed.store(true, Ordering::Relaxed);
+        failure("write to", &self.path, cause)
+    }
+
     fn unreadable(&self, cause: rocksdb::Error) -> Error {
         failure("read", &self.path, cause)
     }
@@ -172,11 +202,17 @@ impl Metastore {
 
 impl Drop for Metastore {
     fn drop(&mut self) {
-        let files = self.db.property_int_value("rocksdb.num-files-at-level0").ok().flatten();
-        if files.is_some_and(|files| files > UNMERGED_FILES) {
+        if !self.is_writable() {
+            return;
+        }
+        let figure = |name: &str| self.db.property_int_value(name).ok().flatten().unwrap_or(0);
+        // What fails here loses nothing, and the next writer does it.
+        if figure("rocksdb.cur-size-all-mem-tables") > UNFLUSHED_BYTES {
+            let _ = self.db.flush();
+        }
+        if figure("rocksdb.num-files-at-level0") > UNMERGED_FILES {
             let mut options = WaitForCompactOptions::default();
             options.set_timeout(10_000_000);
-            // A merge that fails loses nothing, and the next process tries again.
             let _ = self.db.wait_for_compact(&options);
         }
     }
@@ -193,6 +229,7 @@ fn options() -> Options {
     options.set_compression_type(DBCompressionType::Lz4);
     // Bounds the write-ahead log that the next process has to replay.
     options.set_write_buffer_size(8 << 20);
+    options.set_arena_block_size(64 << 10);
     options.set_max_file_opening_threads(1);
     options.set_skip_stats_update_on_db_open(true);
     options.set_manifest_preallocation_size(0);

@@ -32,16 +32,42 @@ pub(crate) struct LoggedDirectory {
 }
 
 impl Holder {
-    pub(crate) fn open(paths: Paths, options: Options) -> Result<Self> {
-        let log = Metastore::open(&paths.catalog())?;
-        let holder = Self { log, paths, options, waiting: Mutex::default(), writer: Mutex::default() };
+    /// Most commands only read, and need not wait for the syncs with which RocksDB opens to write.
+    pub(crate) fn open(paths: &Paths, options: &Options) -> Result<Self> {
+        let Ok(reader) = Self::open_to_read(paths, options) else { return Self::open_to_write(paths, options) };
+        if reader.log.head().unpublished.is_empty() && !retention::is_due(&reader)? {
+            return Ok(reader);
+        }
+        // On a full disk, queries still run.
+        Ok(Self::open_to_write(paths, options).unwrap_or(reader))
+    }
+
+    pub(crate) fn open_to_read(paths: &Paths, options: &Options) -> Result<Self> {
+        Ok(Self::new(Metastore::open_to_read(&paths.catalog())?, paths, options))
+    }
+
+    pub(crate) fn open_to_write(paths: &Paths, options: &Options) -> Result<Self> {
+        let holder = Self::new(Metastore::open(&paths.catalog())?, paths, options);
         // What cannot be published is read from the log, and tried again with each commit.
         commit::publish(&holder, Vec::new());
         retention::clean_up(&holder);
         Ok(holder)
     }
 
+    fn new(log: Metastore, paths: &Paths, options: &Options) -> Self {
+        Self {
+            log,
+            paths: paths.clone(),
+            options: options.clone(),
+            waiting: Mutex::default(),
+            writer: Mutex::default(),
+        }
+    }
+
     pub(crate) fn commit(&self, change: Change) -> Result<Committed> {
+        if change.operations.is_empty() {
+            return Ok(Committed { version: self.log.head().version, warning: None });
+        }
         let (sender, receiver) = mpsc::channel();
         self.waiting.lock().push((change, sender));
         let _writer = self.writer.lock();

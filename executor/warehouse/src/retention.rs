@@ -21,6 +21,14 @@ const SHARE: usize = 256;
 /// How often to look for files that others deleted.
 const OBSERVATION: Duration = Duration::from_secs(3600);
 
+/// The notes of how far each task has come.
+const EXPIRED: &str = "expired";
+const SEARCHED: &str = "searched";
+const OBSERVED: &str = "observed";
+
+/// When the last observation was, and the directory after which the next goes on.
+type Observed = (i64, Option<Location>);
+
 /// What fails here is tried again with the next share, and is no reason to fail a statement.
 pub(crate) fn clean_up(holder: &Holder) {
     let _ = expire(holder);
@@ -32,29 +40,40 @@ fn now() -> i64 {
     UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
-/// Erases the files whose retention has ended and that no snapshot can read.
-fn expire(holder: &Holder) -> Result<()> {
-    let head = holder.log.head();
-    let pins =
-        scratch::sweep(&holder.paths.scratch())?.into_iter().filter_map(|folder| fs::metadata(folder.join(PIN)).ok());
-    let unpublished = head.unpublished.iter().map(|version| Version(version.0 - 1));
-    let oldest = pins.map(|pin| Version(pin.len())).chain(unpublished).min().unwrap_or(head.version);
-    let deadline = now().saturating_sub_unsigned(holder.options.retention.as_millis() as u64);
+/// Whether there is a share to take, which needs the catalog open to write.
+pub(crate) fn is_due(holder: &Holder) -> Result<bool> {
+    let observed: Option<Observed> = holder.log.note(OBSERVED)?;
+    Ok(!expired(holder, 1)?.is_empty() || observed.is_none_or(|(time, _)| is_time_to_observe(holder, time)))
+}
 
-    let view = holder.log.at(head.version);
-    let mut last: Option<Retired> = holder.log.note("expired")?;
-    let has_expired = |retired: &Retired| retired.time <= deadline && retired.version <= oldest;
-    if !view.retired_after(last.as_ref(), 1)?.iter().any(has_expired) {
+/// The next files whose retention has ended and that no snapshot can read.
+fn expired(holder: &Holder, limit: usize) -> Result<Vec<Retired>> {
+    let head = holder.log.head();
+    let folders = scratch::sweep(&holder.paths.scratch())?;
+    let pins = folders.iter().filter_map(|folder| fs::metadata(folder.join(PIN)).ok()).map(|pin| Version(pin.len()));
+    let oldest =
+        pins.chain(head.unpublished.iter().map(|version| Version(version.0 - 1))).min().unwrap_or(head.version);
+    let deadline = now().saturating_sub_unsigned(holder.options.retention.as_millis() as u64);
+    let next = holder.log.at(head.version).retired_after(holder.log.note(EXPIRED)?.as_ref(), limit)?;
+    Ok(next.into_iter().take_while(|retired| retired.time <= deadline && retired.version <= oldest).collect())
+}
+
+fn expire(holder: &Holder) -> Result<()> {
+    if expired(holder, 1)?.is_empty() {
         return Ok(());
     }
-    for retired in view.retired_after(last.as_ref(), SHARE)?.into_iter().take_while(has_expired) {
+    let (share, view) = (expired(holder, SHARE)?, holder.log.at(holder.log.head().version));
+    for retired in &share {
         // An undo may have brought it back.
         if view.file_state(retired.file)? == Some(Some(retired.version)) {
             erase(holder, retired.file)?;
         }
-        last = Some(retired);
     }
-    holder.log.set_note("expired", &last)
+    share.last().map_or(Ok(()), |last| holder.log.set_note(EXPIRED, last))
+}
+
+fn is_time_to_observe(holder: &Holder, last: i64) -> bool {
+    now().abs_diff(last) >= OBSERVATION.min(holder.options.retention).as_millis() as u64
 }
 
 fn erase(holder: &Holder, file: FileId) -> Result<()> {
@@ -69,7 +88,7 @@ fn erase(holder: &Holder, file: FileId) -> Result<()> {
 /// them once, when new ids have moved on to the next.
 fn remove_orphans(holder: &Holder) -> Result<()> {
     let (store, current) = (holder.paths.store(), store::shard(FileId::generate()));
-    let (shard, last): (String, String) = holder.log.note("searched")?.unwrap_or_default();
+    let (shard, last): (String, String) = holder.log.note(SEARCHED)?.unwrap_or_default();
     if shard >= current {
         return Ok(());
     }
@@ -90,21 +109,21 @@ fn remove_orphans(holder: &Holder) -> Result<()> {
     let next = || {
         (names(&store).into_iter().find(|name| *name > shard).unwrap_or(current.clone()).min(current), String::new())
     };
-    holder.log.set_note("searched", &share.last().map_or_else(next, |last| (shard.clone(), last.clone())))
+    holder.log.set_note(SEARCHED, &share.last().map_or_else(next, |last| (shard.clone(), last.clone())))
 }
 
 /// The store's link would keep a file that someone deleted for ever, were its directory never written again.
 fn notice_deletions(holder: &Holder) -> Result<()> {
-    let Some((time, last)): Option<(i64, Option<Location>)> = holder.log.note("observed")? else {
-        return holder.log.set_note("observed", &(now(), None::<Location>));
+    let Some((time, last)): Option<Observed> = holder.log.note(OBSERVED)? else {
+        return holder.log.set_note(OBSERVED, &(now(), None::<Location>));
     };
-    if now().abs_diff(time) < OBSERVATION.min(holder.options.retention).as_millis() as u64 {
+    if !is_time_to_observe(holder, time) {
         return Ok(());
     }
     let version = holder.log.head().version;
     let files = holder.log.at(version).files_after(last.as_ref(), SHARE)?;
     let next = files.get(SHARE - 1).map(|(directory, _)| directory);
-    holder.log.set_note("observed", &(now(), next))?;
+    holder.log.set_note(OBSERVED, &(now(), next))?;
 
     let is_deleted = |(directory, file): &(Location, skep_schemas::events::FileRecord)| {
         holder.paths.path(&directory.join(&file.name)).is_ok_and(|path| path.try_exists().is_ok_and(|exists| !exists))

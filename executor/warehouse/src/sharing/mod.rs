@@ -99,10 +99,11 @@ impl Catalog {
     fn call<T: DeserializeOwned>(&self, request: Request, here: impl Fn(&Holder, Request) -> Result<T>) -> Result<T> {
         let mut first_failure = None;
         loop {
-            if let Some(server) = self.hold()?
-                && let Some(holder) = &*server.holder()
-            {
-                return here(holder, request);
+            if let Some(server) = self.hold()? {
+                server.prepare(&request)?;
+                if let Some(holder) = &*server.holder() {
+                    return here(holder, request);
+                }
             }
             match self.send(&wire::encode(&request)?) {
                 Ok(reply) => return wire::decode(&reply)?,

@@ -31,7 +31,7 @@ impl Server {
             UnixListener::bind(path)
         };
         let listener = wire::at_socket(&paths, listen).map_err(|cause| Error::io("listen in", &paths.run(), cause))?;
-        let holder = RwLock::new(Some(Holder::open(paths.clone(), options)?));
+        let holder = RwLock::new(Some(Holder::open(&paths, &options)?));
         let server = Arc::new(Self { holder, lock, paths });
         let accepting = server.clone();
         let spawned = thread::Builder::new().name("catalog".into()).spawn(move || accepting.accept(&listener));
@@ -41,6 +41,26 @@ impl Server {
 
     pub(super) fn holder(&self) -> RwLockReadGuard<'_, Option<Holder>> {
         self.holder.read()
+    }
+
+    /// Opens the catalog to write, if the request needs that. Readers go on meanwhile.
+    pub(super) fn prepare(&self, request: &Request) -> Result<()> {
+        if !matches!(request, Request::commit { change } if !change.operations.is_empty()) {
+            return Ok(());
+        }
+        let mut slot = self.holder.upgradable_read();
+        let Some(options) =
+            slot.as_ref().filter(|holder| !holder.log.is_writable()).map(|holder| holder.options.clone())
+        else {
+            return Ok(());
+        };
+        if slot.as_ref().is_some_and(|holder| holder.log.has_failed()) {
+            // A writer that failed keeps RocksDB's lock until it is closed.
+            slot.with_upgraded(|slot| Holder::open_to_read(&self.paths, &options).map(|reader| *slot = Some(reader)))?;
+        }
+        let writer = Holder::open_to_write(&self.paths, &options)?;
+        slot.with_upgraded(|slot| *slot = Some(writer));
+        Ok(())
     }
 
     pub(super) fn close(&self) {
@@ -64,10 +84,9 @@ impl Server {
     fn serve(&self, mut stream: UnixStream) -> Option<()> {
         loop {
             let message = wire::receive(&mut stream).ok()?;
-            let reply = {
-                let holder = self.holder();
-                let holder = holder.as_ref()?;
-                wire::decode::<Request>(&message).and_then(|request| request.answer(holder))
+            let reply = match wire::decode(&message).and_then(|request| self.prepare(&request).map(|()| request)) {
+                Ok(request) => request.answer(self.holder().as_ref()?),
+                Err(error) => Err(error),
             };
             wire::send(&mut stream, &reply.or_else(|error| wire::encode(&Err::<(), _>(error))).ok()?).ok()?;
         }
