@@ -50,7 +50,7 @@ impl Holder {
         let holder = Self::new(Metastore::open(&paths.catalog())?, paths, options);
         // What cannot be published is read from the log, and tried again with each commit.
         commit::publish(&holder, Vec::new());
-        retention::clean_up(&holder);
+        retention::clean_up(&holder, 0);
         Ok(holder)
     }
 
@@ -80,7 +80,7 @@ impl Holder {
             let outcomes = commit::group(self, &group.iter().map(|(change, _)| change).collect::<Vec<_>>());
             group.iter().zip(outcomes).for_each(|((_, sender), outcome)| drop(sender.send(outcome)));
         }
-        retention::clean_up(self);
+        retention::clean_up(self, waiting.iter().map(|(change, _)| change.staged_files().len()).sum());
         receiver.try_recv().map_err(|_| Error::internal("the writer failed during this commit"))?
     }
 

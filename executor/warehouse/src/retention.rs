@@ -29,9 +29,10 @@ const OBSERVED: &str = "observed";
 /// When the last observation was, and the directory after which the next goes on.
 type Observed = (i64, Option<Location>);
 
-/// What fails here is tried again with the next share, and is no reason to fail a statement.
-pub(crate) fn clean_up(holder: &Holder) {
-    let _ = expire(holder);
+/// What fails here is tried again with the next share, and is no reason to fail a statement. A share grows
+/// by the number of files just `written`, so that erasing keeps up with writing.
+pub(crate) fn clean_up(holder: &Holder, written: usize) {
+    let _ = expire(holder, SHARE + written);
     let _ = remove_orphans(holder);
     let _ = notice_deletions(holder);
 }
@@ -58,11 +59,11 @@ fn expired(holder: &Holder, limit: usize) -> Result<Vec<Retired>> {
     Ok(next.into_iter().take_while(|retired| retired.time <= deadline && retired.version <= oldest).collect())
 }
 
-fn expire(holder: &Holder) -> Result<()> {
+fn expire(holder: &Holder, limit: usize) -> Result<()> {
     if expired(holder, 1)?.is_empty() {
         return Ok(());
     }
-    let (share, view) = (expired(holder, SHARE)?, holder.log.at(holder.log.head().version));
+    let (share, view) = (expired(holder, limit)?, holder.log.at(holder.log.head().version));
     for retired in &share {
         // An undo may have brought it back.
         if view.file_state(retired.file)? == Some(Some(retired.version)) {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit};
 use skep_metastore::{Head, PartitionRange};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::TableRead;
@@ -265,7 +266,9 @@ impl Snapshot {
             Err(cause) => return Err(Error::io("read", path, cause)),
         };
         if crate::disk::link(path, &held).is_err() {
-            // It is on another file system, or another user's.
+            // It is on another file system, or another user's. A table can have more files than the usual limit.
+            let most = rustix::process::getrlimit(Resource::Nofile).maximum;
+            let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
             held = PathBuf::from(format!("/dev/fd/{}", file.as_raw_fd()));
             self.0.open_files.lock().push(file);
         }

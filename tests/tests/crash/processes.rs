@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -47,6 +47,12 @@ impl Home {
         let mut rows: Vec<_> = String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect();
         rows.sort();
         rows
+    }
+
+    /// A limit on the size of files makes writes fail part-way, as a full disk does.
+    fn limited(&self, arguments: &[&str]) -> Output {
+        let shell = ["-c", "trap '' XFSZ; ulimit -f 2048; exec \"$@\"", "sh", &binary(), "-S"];
+        self.command("sh", &shell).args(arguments).output().unwrap()
     }
 
     /// A shell that has opened the catalog, and waits for more.
@@ -220,7 +226,6 @@ fn a_query_answers_during_a_long_insert() {
     assert!(insert.is_alive());
 }
 
-/// A limit on the size of files makes writes fail part-way, as a full disk does.
 #[test]
 fn a_write_that_fails_says_so_and_loses_nothing() {
     let home = Home::new();
@@ -232,8 +237,7 @@ fn a_write_that_fails_says_so_and_loses_nothing() {
         ("load data local inpath 'absent.txt' overwrite into table t", "no files match"),
     ]);
     for (statement, cause) in failures {
-        let limited = ["-c", "trap '' XFSZ; ulimit -f 2048; exec \"$@\"", "sh", &binary(), "-S", "-e", statement];
-        let output = home.command("sh", &limited).output().unwrap();
+        let output = home.limited(&["-e", statement]);
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(
             !output.status.success() && message.starts_with("FAILED:") && message.contains(cause),
@@ -241,5 +245,17 @@ fn a_write_that_fails_says_so_and_loses_nothing() {
         );
         assert_eq!(home.run("select * from t"), ["kept"]);
     }
+    home.verify();
+}
+
+#[test]
+fn the_log_takes_commits_again_after_a_write_to_it_failed() {
+    let home = Home::new();
+    let script = format!("create table large (a int) comment '{}'; create table small (a int)", "x".repeat(3 << 20));
+    fs::write(home.0.path().join("script.sql"), script).unwrap();
+    let output = home.limited(&["--hiveconf", "hive.cli.errors.ignore=true", "-f", "script.sql"]);
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(message.starts_with("FAILED: cannot write to the catalog"), "{message:.300}");
+    assert_eq!(home.run("show tables"), ["small"]);
     home.verify();
 }
