@@ -114,6 +114,9 @@ declare! {
     ORDER_BY_POSITION: bool = "hive.orderby.position.alias", "true", "Read `ORDER BY 1` as the first selected column.";
     BY_POSITION: bool = "hive.groupby.orderby.position.alias", "false", "Turns on both of the position settings.";
     QUOTED_IDENTIFIERS: String = "hive.support.quoted.identifiers", "column", "`none` reads a back-quoted name in a select list as a regular expression.";
+    LOCAL_TIME_ZONE: String = "hive.local.time.zone", "LOCAL", "The zone of `current_timestamp` and of TIMESTAMP WITH LOCAL TIME ZONE; `LOCAL` is the process's.";
+    INTEGER_TIMESTAMP_SECONDS: bool = "hive.int.timestamp.conversion.in.seconds", "false", "An integer that is cast to TIMESTAMP counts seconds, not milliseconds.";
+    COMPATIBILITY: String = "hive.compat", "0.12", "`latest` makes the quotient of two integers a DECIMAL.";
 
     FILE_FORMAT: String = "hive.default.fileformat", "TextFile", "The format of a table that is created with no STORED AS.";
     MANAGED_FILE_FORMAT: String = "hive.default.fileformat.managed", "none", "The same for managed tables alone; `none` leaves it to `hive.default.fileformat`.";

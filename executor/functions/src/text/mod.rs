@@ -1,78 +1,92 @@
-//! The text form of each type. `parse_*` follow CAST; `lazy_*` follow LazySimpleSerDe, which is stricter.
-#![allow(unused_variables, clippy::ptr_arg)]
-use crate::TimeZone;
-use arrow::array::ArrayRef;
-use skep_schemas::{HiveType, Result};
+//! The text form of each type, for casts, delimited files and results.
+//!
+//! `parse_*` follow CAST. `lazy_*` follow LazySimpleSerDe, which is stricter about white space, booleans and zones.
 
+mod numbers;
+mod printer;
+mod times;
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+
+pub use numbers::*;
+pub use printer::Printer;
+pub(crate) use printer::{Style, write_json_string};
+pub use times::*;
+
+/// Java's `String.trim`: control characters count as white space.
+#[inline]
+pub(crate) fn trim(mut text: &[u8]) -> &[u8] {
+    while let [..=b' ', rest @ ..] = text {
+        text = rest;
+    }
+    while let [rest @ .., ..=b' '] = text {
+        text = rest;
+    }
+    text
+}
+
+#[inline]
 pub fn lazy_boolean(text: &[u8]) -> Option<bool> {
-    None
+    if text.eq_ignore_ascii_case(b"true") { Some(true) } else { text.eq_ignore_ascii_case(b"false").then_some(false) }
 }
-/// T is i8, i16, i32 or i64.
-pub fn lazy_integer<T: TryFrom<i64>>(text: &[u8]) -> Option<T> {
-    None
+
+/// Any text is true but a few words.
+pub fn parse_boolean(text: &[u8]) -> bool {
+    !["", "false", "off", "no", "0"].iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }
-pub fn lazy_float(text: &[u8]) -> Option<f32> {
-    None
+
+#[inline]
+pub fn write_boolean(value: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(if value { b"true" } else { b"false" });
 }
-pub fn lazy_double(text: &[u8]) -> Option<f64> {
-    None
-}
-/// Days since 1970.
-pub fn lazy_date(text: &[u8]) -> Option<i32> {
-    None
-}
-/// Nanoseconds since 1970.
-pub fn lazy_timestamp(text: &[u8]) -> Option<i128> {
-    None
-}
+
 /// Base64 if the text is Base64, and otherwise the bytes themselves.
-pub fn lazy_binary(text: &[u8]) -> std::borrow::Cow<'_, [u8]> {
-    text.into()
+pub fn lazy_binary(text: &[u8]) -> Cow<'_, [u8]> {
+    let is_base64 = text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/-_= \t\r\n".contains(byte));
+    if is_base64 { decode_base64(text).into() } else { text.into() }
 }
-/// The unscaled value, rounded half up; none if it does not fit. Serves CAST and files alike.
-pub fn parse_decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
-    None
+
+/// Decodes as commons-codec does: either alphabet, skipping what is not Base64, up to the first `=`.
+pub(crate) fn decode_base64(text: &[u8]) -> Vec<u8> {
+    let symbols = text.iter().take_while(|byte| **byte != b'=').filter_map(|byte| match byte {
+        b'-' | b'+' => Some(b'+'),
+        b'_' | b'/' => Some(b'/'),
+        _ => byte.is_ascii_alphanumeric().then_some(*byte),
+    });
+    let mut symbols: Vec<u8> = symbols.collect();
+    let length = symbols.len() * 3 / 4;
+    symbols.resize(symbols.len().next_multiple_of(4), b'A');
+    let mut bytes = BASE64_STANDARD_NO_PAD.decode(symbols).unwrap_or_default();
+    bytes.truncate(length);
+    bytes
 }
-pub fn parse_timestamp_local(text: &[u8], zone: &TimeZone) -> Option<i128> {
-    None
-}
-pub fn parse_year_month(text: &[u8]) -> Option<i32> {
-    None
-}
-pub fn parse_day_time(text: &[u8]) -> Option<i128> {
-    None
-}
+
 /// The first `length` characters: a VARCHAR's memory form.
+#[inline]
 pub fn fit_varchar(text: &str, length: u32) -> &str {
-    text
+    let length = length as usize;
+    if text.len() <= length {
+        return text;
+    }
+    text.char_indices().nth(length).map_or(text, |(end, _)| &text[..end])
 }
+
 /// The first `length` characters without trailing spaces: a CHAR's memory form.
+#[inline]
 pub fn fit_char(text: &str, length: u32) -> &str {
-    text
+    fit_varchar(text, length).trim_end_matches(' ')
 }
 
-pub fn write_boolean(value: bool, out: &mut Vec<u8>) {}
-pub fn write_integer(value: impl itoa::Integer, out: &mut Vec<u8>) {}
-pub fn write_float(value: f32, out: &mut Vec<u8>) {}
-pub fn write_double(value: f64, out: &mut Vec<u8>) {}
-/// With all `scale` decimals, as files and results have it.
-pub fn write_decimal(value: i128, scale: u8, out: &mut Vec<u8>) {}
 /// Padded to `length` characters.
-pub fn write_char(value: &str, length: u32, out: &mut Vec<u8>) {}
-pub fn write_date(days: i32, out: &mut Vec<u8>) {}
-pub fn write_timestamp(nanos: i128, out: &mut Vec<u8>) {}
-pub fn write_timestamp_local(nanos: i128, zone: &TimeZone, out: &mut Vec<u8>) {}
-pub fn write_year_month(months: i32, out: &mut Vec<u8>) {}
-pub fn write_day_time(nanos: i128, out: &mut Vec<u8>) {}
+#[inline]
+pub fn write_char(value: &str, length: u32, out: &mut Vec<u8>) {
+    out.extend_from_slice(value.as_bytes());
+    out.resize(out.len() + (length as usize).saturating_sub(value.chars().count()), b' ');
+}
 
-/// Prints one column as Hive prints results: `NULL`, `800.0`, `["a","b"]`. A BINARY is its own bytes.
-pub struct Printer<'a>(&'a ArrayRef);
-impl<'a> Printer<'a> {
-    pub fn new(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone) -> Result<Self> {
-        Ok(Self(array))
-    }
-    pub fn is_null(&self, row: usize) -> bool {
-        self.0.is_null(row)
-    }
-    pub fn write(&self, row: usize, out: &mut Vec<u8>) {}
+#[inline]
+pub(crate) fn push_char(character: char, out: &mut Vec<u8>) {
+    out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
 }
