@@ -135,6 +135,10 @@ impl<'a> Call<'a> {
         self.args.get(index).map_or(&HiveType::Void, |arg| &arg.ty)
     }
 
+    pub fn types(&self) -> Vec<HiveType> {
+        self.args.iter().map(|arg| arg.ty.clone()).collect()
+    }
+
     pub fn target(&self) -> Result<HiveType> {
         self.target.clone().ok_or_else(|| Error::internal(format!("{} was not told its type", self.name())))
     }

@@ -2,10 +2,13 @@
 
 mod charset;
 mod date_pattern;
-pub mod format;
+mod format;
+mod object;
 mod regex;
 mod regex_syntax;
 
 pub use charset::Charset;
 pub use date_pattern::{DatePattern, WEEKDAYS};
+pub use format::{DecimalPattern, printf};
+pub use object::Object;
 pub use regex::{Groups, Regex, Replacement};

@@ -36,7 +36,7 @@ fn chain(hash: i32, next: i32) -> i32 {
 }
 
 fn hash(c: Call, version: BucketingVersion) -> Result<Typed> {
-    let types: Vec<HiveType> = c.args.iter().map(|arg| arg.ty.clone()).collect();
+    let types = c.types();
     c.kernel(HiveType::Int, move |b| {
         let codes = together(&b.all_expanded()?, types.iter(), b.rows, version)?;
         Ok(std::sync::Arc::new(arrow::array::Int32Array::from(codes)))

@@ -12,11 +12,11 @@ use crate::{TimeZone, Typed, text};
 
 declare! {
     /// The hour of a time, or the hours of an interval beyond its days.
-    scalar "hour" ("primitive t") "hour('2024-03-15 08:30:05')" => "8", |c| part::<3600, 24>(c);
+    scalar "hour" ("primitive t") "hour('2024-03-15 08:30:05')" => "8", part::<3600, 24>;
     /// The minute of a time, or the minutes of an interval beyond its hours.
-    scalar "minute" ("primitive t") "minute('2024-03-15 08:30:05')" => "30", |c| part::<60, 60>(c);
+    scalar "minute" ("primitive t") "minute('2024-03-15 08:30:05')" => "30", part::<60, 60>;
     /// The second of a time, or the seconds of an interval beyond its minutes.
-    scalar "second" ("primitive t") "second('2024-03-15 08:30:05')" => "5", |c| part::<1, 60>(c);
+    scalar "second" ("primitive t") "second('2024-03-15 08:30:05')" => "5", part::<1, 60>;
     /// A time written by one of Java's date patterns.
     scalar "date_format" ("primitive t, text pattern") "date_format('2024-12-30', 'YYYY-ww, EEE d MMM')" => "2025-01, Mon 30 Dec",
         |c| as_moment(c, 0)?.kernel(String, |b| {

@@ -143,10 +143,13 @@ pub fn push_found(found: Option<Found>, row: usize, out: &mut Texts) {
 
 /// Several paths, with their leading keys merged into a tree, so that one pass finds what each needs.
 pub struct Paths {
-    /// Each node's keys and the nodes that they lead to. The root is the first.
-    nodes: Vec<Vec<(Box<[u8]>, usize)>>,
+    /// The root is the first.
+    nodes: Vec<Node>,
     routes: Vec<Route>,
 }
+
+/// Keys, and the nodes that they lead to.
+type Node = Vec<(Box<[u8]>, usize)>;
 
 enum Route {
     Nowhere,
@@ -164,7 +167,7 @@ impl Paths {
         Self { nodes, routes }
     }
 
-    fn route(path: Path, nodes: &mut Vec<Vec<(Box<[u8]>, usize)>>) -> Route {
+    fn route(path: Path, nodes: &mut Vec<Node>) -> Route {
         if path.root != Some(b'{') {
             return Route::Other(path);
         }
