@@ -1,0 +1,31 @@
+create table t (a string, b int, v int);
+insert into t values ('x', 1, 1), ('x', 1, 1), ('x', 2, 0), ('y', null, 3), ('y', 2, null);
+
+select a, count(*), count(distinct b), count(distinct v), sum(distinct v), count(distinct b, v) from t group by a;
+--> x	3	2	2	1	2
+--> y	2	1	1	3	0
+
+select b + 1, sum(v) as s from t group by b + 1 having s > 0 order by b + 1;
+--> NULL	3
+--> 2	2
+
+select a, b, grouping__id, grouping(b), count(*) from t where a = 'y' group by a, b with rollup order by 3, 2;
+--> y	NULL	0	0	1
+--> y	2	0	0	1
+--> y	NULL	1	1	2
+--> NULL	NULL	3	1	2
+
+-- The grand total has a row even if the input has none.
+select a, count(*), sum(v) from t where v > 9 group by a with cube;
+--> NULL	0	NULL
+
+select a, count(distinct v) from t group by a grouping sets (a, ()) having a is null;
+--> NULL	3
+
+select count(*) from t where false group by a;
+
+select a, b from t group by a;
+--> FAILED: b is not in GROUP BY
+
+select distinct a from t order by b;
+--> FAILED: only selected columns
