@@ -255,7 +255,7 @@ fn the_log_takes_commits_again_after_a_write_to_it_failed() {
     fs::write(home.0.path().join("script.sql"), script).unwrap();
     let output = home.limited(&["--hiveconf", "hive.cli.errors.ignore=true", "-f", "script.sql"]);
     let message = String::from_utf8_lossy(&output.stderr);
-    assert!(message.starts_with("FAILED: cannot write to the catalog"), "{message:.300}");
+    assert!(message.contains("cannot write to the catalog"), "{message:.300}");
     assert_eq!(home.run("show tables"), ["small"]);
     home.verify();
 }

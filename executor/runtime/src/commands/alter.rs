@@ -56,10 +56,7 @@ fn alter_table(context: &mut Context, before: Table, action: &AlterTable) -> Res
         A::SetProperties(properties) => table.properties.extend(properties.clone()),
         A::UnsetProperties { keys, if_exists } => {
             for key in keys {
-                if table.properties.remove(key).is_none()
-                    && !if_exists
-                    && !context.session.settings.get(&settings::IGNORE_MISSING)
-                {
+                if table.properties.remove(key).is_none() && !if_exists {
                     return Err(
                         Error::not_found(format!("{} has no property '{key}'", table.name)).hint("add IF EXISTS")
                     );
