@@ -30,7 +30,7 @@ declare! {
     /// The same as CAST to DOUBLE.
     scalar "double" ("primitive value") "double('1e7')" => "1.0E7", |c| to(c, HiveType::Double);
     /// The same as CAST to DECIMAL(10,0).
-    scalar "decimal" ("primitive value") "decimal(2.5)" => "3", |c| to(c, HiveType::Decimal(10, 0));
+    scalar "decimal" ("primitive value") "`decimal`(2.5)" => "3", |c| to(c, HiveType::Decimal(10, 0));
     /// The same as CAST to STRING.
     scalar "string" ("primitive value") "string(true)" => "TRUE", |c| to(c, HiveType::String);
     /// The same as CAST to BINARY.
