@@ -190,11 +190,7 @@ impl<'a> Call<'a> {
     }
 
     /// Casts the arguments at `indexes` to the type that `rule` finds for them all, and gives that type.
-    pub fn unify(
-        &mut self,
-        mut indexes: impl Iterator<Item = usize> + Clone,
-        rule: fn(&HiveType, &HiveType) -> Option<HiveType>,
-    ) -> Result<HiveType> {
+    pub fn unify(&mut self, mut indexes: impl Iterator<Item = usize> + Clone, rule: types::Rule) -> Result<HiveType> {
         let common = indexes.clone().try_fold(HiveType::Void, |common, index| {
             rule(&common, self.ty(index))
                 .ok_or_else(|| Error::invalid(format!("{} cannot mix {common} and {}", self.name(), self.ty(index))))

@@ -56,7 +56,7 @@ declare! {
 }
 
 fn size(c: &Call, index: usize, default: Option<usize>) -> Result<usize> {
-    const MOST: usize = 10_000_000;
+    const MOST: usize = 1_000_000;
     let given = if index < c.args.len() { c.constant_integer(index).map(|size| size as usize) } else { default };
     let complaint = || c.invalid(format!("takes a constant from 1 to {MOST} as argument {}", index + 1));
     given.filter(|size| (1..=MOST).contains(size)).ok_or_else(complaint)

@@ -282,23 +282,35 @@ fn sort_array_by(c: Call) -> Result<Typed> {
 /// Sorts by the fields at `places`, or by the whole element.
 fn sort(c: Call, places: Option<Vec<usize>>, descending: bool) -> Result<Typed> {
     let ty = c.ty(0).clone();
+    let holds_maps = matches!(&ty, Array(element) if matches!(**element, Map(..)));
     c.kernel(ty, move |b| {
-        let (lists, elements) = (b.reader::<Range<usize>>(0)?, b.elements(0)?);
+        let elements = b.elements(0)?;
         let keys = match &places {
             Some(places) => places.iter().map(|place| child(elements, *place)).collect::<Computed<_>>()?,
+            // Maps compare by their entries in the order of the keys.
+            None if holds_maps => {
+                let maps = Batch::new(std::slice::from_ref(elements), elements.len(), elements.data_type());
+                vec![sorted(&maps, &[maps.elements(0)?.clone()], false)?]
+            }
             None => vec![elements.clone()],
         };
-        let options = SortOptions { descending, nulls_first: !descending };
-        let orders = keys.iter().map(|key| make_comparator(key, key, options)).collect::<Computed<Vec<_>>>()?;
-        let compare =
-            |a: &u32, b: &u32| orders.iter().map(|order| order(*a as usize, *b as usize)).find(|order| order.is_ne());
-        let mut slots: Vec<u32> = Vec::with_capacity(elements.len());
-        let lengths = (0..b.rows).map(|row| {
-            let start = slots.len();
-            slots.extend(lists.get(row)?.map(|slot| slot as u32));
-            slots[start..].sort_by(|a, b| compare(a, b).unwrap_or(std::cmp::Ordering::Equal));
-            Some(slots.len() - start)
-        });
-        list(lengths.collect::<Vec<_>>(), take(elements, &UInt32Array::from(slots), None)?)
+        sorted(b, &keys, descending)
     })
+}
+
+/// The lists of argument 0, each in the order of `keys`, which lie beside their elements.
+fn sorted(b: &Batch, keys: &[ArrayRef], descending: bool) -> Computed {
+    let (lists, elements) = (b.reader::<Range<usize>>(0)?, b.elements(0)?);
+    let options = SortOptions { descending, nulls_first: !descending };
+    let orders = keys.iter().map(|key| make_comparator(key, key, options)).collect::<Computed<Vec<_>>>()?;
+    let compare =
+        |a: &u32, b: &u32| orders.iter().map(|order| order(*a as usize, *b as usize)).find(|order| order.is_ne());
+    let mut slots: Vec<u32> = Vec::new();
+    let lengths = (0..b.rows).map(|row| {
+        let start = slots.len();
+        slots.extend(lists.get(row)?.map(|slot| slot as u32));
+        slots[start..].sort_by(|a, b| compare(a, b).unwrap_or(std::cmp::Ordering::Equal));
+        Some(slots.len() - start)
+    });
+    list(lengths.collect::<Vec<_>>(), take(elements, &UInt32Array::from(slots), None)?)
 }

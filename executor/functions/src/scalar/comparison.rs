@@ -69,13 +69,18 @@ pub fn to_condition(value: Typed) -> Result<Expr> {
 pub fn comparable(left: Typed, right: Typed, ctx: &CallContext) -> Result<(Typed, Typed)> {
     let swapped = left.constant().is_some();
     let (value, other) = if swapped { (right, left) } else { (left, right) };
-    let (value, mut others) = comparable_with_all(value, vec![other], ctx)?;
+    let (value, mut others) = comparable_with_all(value, vec![other], comparison_type, ctx)?;
     let other = others.swap_remove(0);
     Ok(if swapped { (other, value) } else { (value, other) })
 }
 
 /// A value and those that it is compared with, all of one type.
-pub(crate) fn comparable_with_all(value: Typed, others: Vec<Typed>, ctx: &CallContext) -> Result<(Typed, Vec<Typed>)> {
+pub(crate) fn comparable_with_all(
+    value: Typed,
+    others: Vec<Typed>,
+    rule: types::Rule,
+    ctx: &CallContext,
+) -> Result<(Typed, Vec<Typed>)> {
     let is_lossy = |a: &HiveType, b: &HiveType| *a == BigInt && (b.is_text() || *b == Double);
     if let Some(other) =
         others.iter().find(|o| ctx.strict_types && (is_lossy(&value.ty, &o.ty) || is_lossy(&o.ty, &value.ty)))
@@ -89,8 +94,7 @@ pub(crate) fn comparable_with_all(value: Typed, others: Vec<Typed>, ctx: &CallCo
     };
     let others: Vec<Typed> = others.into_iter().map(narrow).collect();
     let common = others.iter().try_fold(value.ty.clone(), |common, other| {
-        comparison_type(&common, &other.ty)
-            .ok_or_else(|| Error::invalid(format!("cannot compare {common} with {}", other.ty)))
+        rule(&common, &other.ty).ok_or_else(|| Error::invalid(format!("cannot compare {common} with {}", other.ty)))
     })?;
     let common = if common == Void { Boolean } else { common };
     let others = others.into_iter().map(|other| cast(other, &common, ctx)).collect::<Result<_>>()?;
@@ -107,7 +111,7 @@ fn narrowed(constant: &Typed, ty: &HiveType, ctx: &CallContext) -> Option<Typed>
         // Hive pads a constant to compare it with a CHAR, so its trailing spaces do not count.
         (Char(_), ScalarValue::Utf8View(Some(text))) => return Some(Typed::string(text.trim_end_matches(' '))),
         (_, ScalarValue::Utf8View(Some(text))) if ty.is_integer() => {
-            return via(ty).filter(|narrow| narrow.constant_integer().is_some_and(|n| text.parse() == Ok(n)));
+            return via(ty).filter(|narrow| narrow.constant_integer().is_some_and(|n| n.to_string() == *text));
         }
         (_, ScalarValue::Float64(Some(number))) => ty.is_integer() && number.abs() < (1u64 << 53) as f64,
         (Date, _) => constant.ty == Timestamp,
@@ -126,14 +130,14 @@ fn compare(c: Call, operator: Operator) -> Result<Typed> {
 
 fn one_of(mut c: Call) -> Result<Typed> {
     let candidates = c.args.split_off(1);
-    let (value, candidates) = comparable_with_all(c.args.swap_remove(0), candidates, c.ctx)?;
+    let (value, candidates) = comparable_with_all(c.args.swap_remove(0), candidates, types::candidate_type, c.ctx)?;
     native(value.expr.in_list(candidates.into_iter().map(|candidate| candidate.expr).collect(), false), Boolean)
 }
 
 fn between(c: Call) -> Result<Typed> {
     let ctx = c.ctx;
     let [value, low, high] = c.into_args()?;
-    let (value, bounds) = comparable_with_all(value, vec![low, high], ctx)?;
+    let (value, bounds) = comparable_with_all(value, vec![low, high], comparison_type, ctx)?;
     if value.expr.is_volatile() {
         return apply("between_once", [value].into_iter().chain(bounds).collect::<Vec<_>>(), ctx);
     }

@@ -13,7 +13,7 @@ use super::comparison::comparable_with_all;
 use crate::call::{Call, apply, native};
 use crate::kernel::{Batch, Computed, can_fail};
 use crate::registry::declare;
-use crate::types::{common_type, comparison_type};
+use crate::types::{candidate_type, common_type, comparison_type};
 use crate::{Typed, cast};
 
 declare! {
@@ -104,7 +104,7 @@ fn case(mut c: Call) -> Result<Typed> {
     let value = c.args.remove(0);
     let tests = (0..c.args.len() - 1).step_by(2);
     let (value, candidates) =
-        comparable_with_all(value, tests.clone().map(|index| c.args[index].clone()).collect(), c.ctx)?;
+        comparable_with_all(value, tests.clone().map(|index| c.args[index].clone()).collect(), candidate_type, c.ctx)?;
     tests.zip(candidates).for_each(|(index, candidate)| c.args[index] = candidate);
     branches(Some(value.expr), c.args, ty)
 }

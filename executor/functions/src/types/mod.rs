@@ -7,6 +7,9 @@ pub mod decimal;
 use skep_schemas::types::MAX_DECIMAL_PRECISION;
 use skep_schemas::{HiveType, StructField};
 
+/// Finds the type in which two types meet, if they do.
+pub type Rule = fn(&HiveType, &HiveType) -> Option<HiveType>;
+
 /// The place of a number in the order of implicit conversion.
 fn numeric_rank(ty: &HiveType) -> Option<u8> {
     use HiveType::*;
@@ -74,7 +77,7 @@ pub fn struct_of<N: Into<String>>(fields: impl IntoIterator<Item = (N, HiveType)
 }
 
 /// The wider of two types of one family: numbers, texts or times. `across` decides for primitives of two families.
-fn wider(left: &HiveType, right: &HiveType, across: fn(&HiveType, &HiveType) -> Option<HiveType>) -> Option<HiveType> {
+fn wider(left: &HiveType, right: &HiveType, across: Rule) -> Option<HiveType> {
     use HiveType::*;
     Some(match (left, right) {
         _ if left == right => left.clone(),
@@ -122,5 +125,13 @@ pub fn comparison_type(left: &HiveType, right: &HiveType) -> Option<HiveType> {
         _ if a.is_text() && (is_time(b) || is_interval(b)) => Some(b.clone()),
         Boolean if a.is_text() => Some(Double),
         _ => (a.is_numeric() && (b.is_text() || matches!(b, Boolean | Date | Timestamp))).then_some(Double),
+    })
+}
+
+/// The type in which IN and CASE compare a value with its candidates. Unlike `=`, they compare numbers with text as text.
+pub fn candidate_type(left: &HiveType, right: &HiveType) -> Option<HiveType> {
+    wider(left, right, |a, b| {
+        let is_mixed = a.is_text() && b.is_numeric() || a.is_numeric() && b.is_text();
+        if is_mixed { Some(HiveType::String) } else { comparison_type(a, b) }
     })
 }
