@@ -6,8 +6,11 @@ use memchr::memmem::Finder;
 use skep_schemas::{Error, Result};
 
 use super::regex_syntax::translate;
+use crate::text::find_any;
 
 enum Engine {
+    /// Any one of a few ASCII bytes; some may be the same.
+    Few([u8; 3]),
     /// Any one of a set of ASCII bytes.
     Bytes(Box<[bool; 256]>),
     Literal(Box<Finder<'static>>),
@@ -20,6 +23,8 @@ pub struct Regex {
     engine: Engine,
     /// The engine for a text that ends with a line end, where Java's `$` needs look-ahead.
     before_line_end: Option<Engine>,
+    /// The text that every match starts with, and the pattern anchored there, whose groups take one pass, not three.
+    anchored: Option<(Finder<'static>, regex::Regex)>,
 }
 
 impl Regex {
@@ -29,7 +34,12 @@ impl Regex {
             Err(cause) => Err(Error::invalid(format!("'{java}' is not a valid regular expression: {cause}"))
                 .hint(r"to match a special character itself, put \\ before it")),
         };
-        let bytes = |test: &dyn Fn(u8) -> bool| Engine::Bytes(Box::new(std::array::from_fn(|byte| test(byte as u8))));
+        let bytes = |test: &dyn Fn(u8) -> bool| match (0..128).filter(|byte| test(*byte)).collect::<Vec<_>>()[..] {
+            [a] => Engine::Few([a; 3]),
+            [a, b] => Engine::Few([a, b, b]),
+            [a, b, c] => Engine::Few([a, b, c]),
+            _ => Engine::Bytes(Box::new(std::array::from_fn(|byte| test(byte as u8)))),
+        };
         let shape = translate(java, false);
         let engine = match shape.literal.as_deref().map(str::as_bytes) {
             Some([only]) => bytes(&|byte| byte == *only),
@@ -43,7 +53,11 @@ impl Regex {
             },
         };
         let before_line_end = shape.has_end.then(|| backtracking(&translate(java, true).pattern).ok()).flatten();
-        Ok(Self { engine, before_line_end })
+        let has_prefix =
+            !shape.prefix.is_empty() && matches!(&engine, Engine::Automaton(regex) if regex.captures_len() > 1);
+        let anchored = has_prefix.then(|| regex::Regex::new(&format!(r"\A{}", shape.pattern)).ok()).flatten();
+        let anchored = anchored.map(|regex| (Finder::new(&shape.prefix).into_owned(), regex));
+        Ok(Self { engine, before_line_end, anchored })
     }
 
     /// The number of groups, with the whole match as the first.
@@ -77,19 +91,47 @@ impl Regex {
     }
 
     /// The first match from `start` on. If `groups` is given, it is left holding the match's groups.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, text: &str, start: usize, groups: Option<&mut Groups>) -> Result<Option<Range<usize>>> {
+        match self.engine {
+            Engine::Few(bytes) => Ok(find_any(text.as_bytes(), start, bytes).map(|at| at..at + 1)),
+            _ => self.search(text, start, groups),
+        }
+    }
+
+    fn search(&self, text: &str, mut start: usize, groups: Option<&mut Groups>) -> Result<Option<Range<usize>>> {
+        let exhausted = |cause| Error::limit(format!("a regular expression needs too much backtracking: {cause}"));
         let rest = &text.as_bytes()[start..];
-        let (at, length) = match self.engine(text) {
-            Engine::Bytes(set) => (rest.iter().position(|byte| set[usize::from(*byte)]), 1),
-            Engine::Literal(finder) => (finder.find(rest), finder.needle().len()),
-            engine => return search(engine, text, start, groups),
-        };
-        Ok(at.map(|at| start + at..start + at + length))
+        let found = |at: usize, length: usize| start + at..start + at + length;
+        Ok(match (self.engine(text), groups) {
+            (Engine::Few(bytes), _) => find_any(rest, 0, *bytes).map(|at| found(at, 1)),
+            (Engine::Bytes(set), _) => rest.iter().position(|byte| set[usize::from(*byte)]).map(|at| found(at, 1)),
+            (Engine::Literal(finder), _) => finder.find(rest).map(|at| found(at, finder.needle().len())),
+            (Engine::Automaton(regex), None) => regex.find_at(text, start).map(|found| found.range()),
+            (Engine::Automaton(regex), Some(groups)) => {
+                // Only the first place is tried so, since trying each could take quadratic time.
+                if let Some((prefix, anchored)) = &self.anchored {
+                    let Some(at) = prefix.find(rest) else { return Ok(None) };
+                    start += at;
+                    if let Some(found) = groups.capture(anchored, text, start, 0) {
+                        return Ok(Some(found));
+                    }
+                }
+                groups.capture(regex, text, 0, start)
+            }
+            (Engine::Backtracking(regex), None) => {
+                regex.find_from_pos(text, start).map_err(exhausted)?.map(|found| found.range())
+            }
+            (Engine::Backtracking(regex), Some(groups)) => {
+                let captures = regex.captures_from_pos(text, start).map_err(exhausted)?;
+                groups.listed = captures.iter().flat_map(|all| all.iter()).map(|group| Some(group?.range())).collect();
+                groups.listed.first().cloned().flatten()
+            }
+        })
     }
 
     /// The match after `last`, as Java's `Matcher.find` goes on: an empty match may touch the one before.
-    #[inline]
+    #[inline(always)]
     fn next(
         &self,
         text: &str,
@@ -139,42 +181,32 @@ impl Regex {
     }
 }
 
-fn search(engine: &Engine, text: &str, start: usize, groups: Option<&mut Groups>) -> Result<Option<Range<usize>>> {
-    let exhausted = |cause| Error::limit(format!("a regular expression needs too much backtracking: {cause}"));
-    Ok(match (engine, groups) {
-        (Engine::Automaton(regex), None) => regex.find_at(text, start).map(|found| found.range()),
-        (Engine::Automaton(regex), Some(groups)) => {
-            groups.listed.clear();
-            groups.slots.take_if(|(owner, _)| owner != regex.as_str());
-            let (_, slots) = groups.slots.get_or_insert_with(|| (regex.as_str().to_owned(), regex.capture_locations()));
-            regex.captures_read_at(slots, text, start).map(|found| found.range())
-        }
-        (Engine::Backtracking(regex), None) => {
-            regex.find_from_pos(text, start).map_err(exhausted)?.map(|found| found.range())
-        }
-        (Engine::Backtracking(regex), Some(groups)) => {
-            let captures = regex.captures_from_pos(text, start).map_err(exhausted)?;
-            groups.listed = captures.iter().flat_map(|all| all.iter()).map(|group| Some(group?.range())).collect();
-            groups.listed.first().cloned().flatten()
-        }
-        _ => None,
-    })
-}
-
 /// The groups of the latest match. One is reused from row to row.
 #[derive(Default)]
 pub struct Groups {
-    slots: Option<(String, regex::CaptureLocations)>,
     listed: Vec<Option<Range<usize>>>,
+    /// Working space for each pattern lately used.
+    slots: Vec<(String, regex::CaptureLocations)>,
 }
 
 impl Groups {
     #[inline]
     pub fn get(&self, index: usize) -> Option<Range<usize>> {
-        match self.listed.get(index) {
-            Some(group) => group.clone(),
-            None => self.slots.as_ref()?.1.get(index).map(|(start, end)| start..end),
-        }
+        self.listed.get(index)?.clone()
+    }
+
+    /// Matches against `text[cut..]`, from `start` in that.
+    fn capture(&mut self, regex: &regex::Regex, text: &str, cut: usize, start: usize) -> Option<Range<usize>> {
+        let known = self.slots.iter().position(|(pattern, _)| pattern == regex.as_str()).unwrap_or_else(|| {
+            self.slots.truncate(1);
+            self.slots.insert(0, (regex.as_str().to_owned(), regex.capture_locations()));
+            0
+        });
+        let slots = &mut self.slots[known].1;
+        regex.captures_read_at(slots, &text[cut..], start)?;
+        self.listed.clear();
+        self.listed.extend((0..slots.len()).map(|index| slots.get(index).map(|(start, end)| cut + start..cut + end)));
+        self.get(0)
     }
 }
 

@@ -11,6 +11,8 @@ pub struct Translation {
     pub pattern: String,
     /// The one text that it matches, if it has no operators.
     pub literal: Option<String>,
+    /// What every match starts with.
+    pub prefix: String,
     /// It is one class, of ASCII characters only.
     pub is_ascii_class: bool,
     /// It has a possessive quantifier, which `regex` would misread.
@@ -24,6 +26,8 @@ struct Translator<'a> {
     out: Translation,
     /// How many classes are open.
     depth: usize,
+    /// The length of the output where a `-` last could not have made a range: at a class's start or after another.
+    no_range_at: usize,
     /// What `$` becomes.
     end: &'a str,
 }
@@ -36,7 +40,7 @@ pub fn translate(java: &str, exact_end: bool) -> Translation {
     };
     let end = if exact_end && !has_flag('m') { r"(?=\r?\n?\z)" } else { "$" };
     let out = Translation { literal: Some(String::new()), is_ascii_class: java.starts_with('['), ..Default::default() };
-    let mut translator = Translator { rest: java.chars().peekable(), out, depth: 0, end };
+    let mut translator = Translator { rest: java.chars().peekable(), out, depth: 0, no_range_at: 0, end };
     translator.run(has_flag('s'));
     translator.out
 }
@@ -44,7 +48,15 @@ pub fn translate(java: &str, exact_end: bool) -> Translation {
 impl Translator<'_> {
     fn operator(&mut self, text: &str) {
         self.out.pattern += text;
-        self.out.literal = None;
+        if let Some(mut literal) = self.out.literal.take() {
+            if text.starts_with(['*', '?', '{']) {
+                literal.pop();
+            }
+            self.out.prefix = literal;
+        }
+        if text == "|" {
+            self.out.prefix.clear();
+        }
     }
 
     fn literal(&mut self, character: char) {
@@ -69,8 +81,9 @@ impl Translator<'_> {
                     self.depth -= 1;
                     self.operator("]");
                 }
-                '-' if self.depth > 0 && !was_after_set && !self.out.pattern.ends_with(['-', '[', '^']) => {
-                    self.operator("-")
+                '-' if self.depth > 0 && !was_after_set && self.out.pattern.len() != self.no_range_at => {
+                    self.operator("-");
+                    self.no_range_at = self.out.pattern.len();
                 }
                 '&' if self.depth > 0 && self.rest.next_if_eq(&'&').is_some() => self.operator("&&"),
                 _ if self.depth > 0 => self.literal(character),
@@ -115,6 +128,7 @@ impl Translator<'_> {
             self.out.is_ascii_class = false;
             self.operator("^");
         }
+        self.no_range_at = self.out.pattern.len();
         if self.rest.next_if_eq(&']').is_some() {
             self.literal(']');
         }

@@ -376,7 +376,9 @@ impl<'a> Batch<'a> {
     pub fn text_by_row(&self, mut write: impl FnMut(usize, &mut Vec<u8>) -> Option<()>) -> Computed {
         let mut texts =
             if *self.output == DataType::BinaryView { Texts::binary(self.rows) } else { Texts::new(self.rows) };
-        (0..self.rows).for_each(|row| texts.write(|out| write(row, out)));
+        for row in 0..self.rows {
+            texts.write(|out| write(row, out));
+        }
         texts.finish()
     }
 
@@ -393,7 +395,11 @@ impl<'a> Batch<'a> {
         let readers = A::open(self, 0)?;
         let mut texts = Texts::parts_of(self.strings(0)?, self.rows);
         for row in 0..self.rows {
-            match A::read(&readers, row).and_then(&mut part) {
+            let Some(args) = A::read(&readers, row) else {
+                texts.push_null();
+                continue;
+            };
+            match part(args) {
                 Some(part) => texts.push_part(row, part),
                 None => texts.push_null(),
             }

@@ -7,6 +7,7 @@ use arrow::buffer::Buffer;
 use skep_schemas::Error;
 
 use super::{Computed, raise};
+use crate::text::load;
 
 /// Arrow keeps a text of up to this many bytes inside its view.
 const INLINE: usize = 12;
@@ -28,7 +29,7 @@ impl Put for Vec<u8> {
 
 pub struct Texts<'a> {
     views: Vec<u128>,
-    valid: NullBufferBuilder,
+    null_rows: Vec<usize>,
     /// The bytes of new texts: the result's buffer 0. The buffers of `source` follow it.
     written: Vec<u8>,
     source: Option<&'a StringViewArray>,
@@ -37,18 +38,9 @@ pub struct Texts<'a> {
     is_full: bool,
 }
 
-/// The view of a short text, made of two overlapping loads instead of a copy of variable length.
 #[inline(always)]
 fn inline_view(bytes: &[u8]) -> u128 {
-    let length = bytes.len();
-    let content = if let (Some(head), Some(tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        u128::from(u64::from_le_bytes(*head)) | u128::from(u64::from_le_bytes(*tail)) << (8 * (length - 8))
-    } else if let (Some(head), Some(tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        (u64::from(u32::from_le_bytes(*head)) | u64::from(u32::from_le_bytes(*tail)) << (8 * (length - 4))).into()
-    } else {
-        bytes.iter().rev().fold(0u32, |content, byte| content << 8 | u32::from(*byte)).into()
-    };
-    content << 32 | length as u128
+    load(bytes) << 32 | bytes.len() as u128
 }
 
 #[inline(always)]
@@ -59,8 +51,8 @@ fn long_view(bytes: &[u8], buffer: u32, offset: u32) -> u128 {
 
 impl<'a> Texts<'a> {
     pub fn new(rows: usize) -> Self {
-        let (views, valid) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
-        Self { views, valid, written: Vec::new(), source: None, shares_source: false, is_binary: false, is_full: false }
+        let (views, null_rows, written) = (Vec::with_capacity(rows), Vec::new(), Vec::new());
+        Self { views, null_rows, written, source: None, shares_source: false, is_binary: false, is_full: false }
     }
 
     pub fn binary(rows: usize) -> Self {
@@ -75,22 +67,16 @@ impl<'a> Texts<'a> {
         self.views.len()
     }
 
-    #[inline(always)]
-    fn push_view(&mut self, view: u128) {
-        self.views.push(view);
-        self.valid.append_non_null();
-    }
-
     #[inline]
     pub fn push_null(&mut self) {
+        self.null_rows.push(self.views.len());
         self.views.push(0);
-        self.valid.append_null();
     }
 
     #[inline]
     pub fn push(&mut self, text: &str) {
         if text.len() <= INLINE {
-            self.push_view(inline_view(text.as_bytes()))
+            self.views.push(inline_view(text.as_bytes()))
         } else {
             self.write(|out| out.put(text))
         }
@@ -100,7 +86,7 @@ impl<'a> Texts<'a> {
     #[inline(always)]
     pub fn push_part(&mut self, row: usize, part: &str) {
         if part.len() <= INLINE {
-            return self.push_view(inline_view(part.as_bytes()));
+            return self.views.push(inline_view(part.as_bytes()));
         }
         if let Some(source) = self.source.filter(|source| row < source.len()) {
             let whole = source.value(row);
@@ -108,7 +94,7 @@ impl<'a> Texts<'a> {
             if start <= whole.len() && part.len() <= whole.len() - start {
                 let view = source.views()[row];
                 self.shares_source = true;
-                return self.push_view(long_view(
+                return self.views.push(long_view(
                     part.as_bytes(),
                     (view >> 64) as u32 + 1,
                     (view >> 96) as u32 + start as u32,
@@ -119,7 +105,7 @@ impl<'a> Texts<'a> {
     }
 
     /// Adds what `write` appends, or NULL if it gives none. In a text, bytes that are not UTF-8 become U+FFFD.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Option<()>) {
         let start = self.written.len();
         if self.is_full || write(&mut self.written).is_none() {
@@ -132,10 +118,10 @@ impl<'a> Texts<'a> {
         self.is_full = self.written.len() > MOST_BYTES;
         let bytes = &self.written[start..];
         if bytes.len() <= INLINE {
-            self.push_view(inline_view(bytes));
+            self.views.push(inline_view(bytes));
             self.written.truncate(start);
         } else {
-            self.push_view(long_view(bytes, 0, start as u32));
+            self.views.push(long_view(bytes, 0, start as u32));
         }
     }
 
@@ -147,7 +133,7 @@ impl<'a> Texts<'a> {
     }
 
     #[allow(unsafe_code)]
-    pub fn finish(mut self) -> Computed {
+    pub fn finish(self) -> Computed {
         if self.is_full {
             return Err(raise(Error::limit("a function's results for one batch of rows exceed 2 GB")));
         }
@@ -155,10 +141,12 @@ impl<'a> Texts<'a> {
         let is_needed = !self.written.is_empty() || self.shares_source;
         let written = is_needed.then(|| Buffer::from_vec(self.written));
         let buffers: Vec<Buffer> = written.into_iter().chain(shared.iter().cloned()).collect();
-        let (views, nulls) = (self.views.into(), self.valid.finish());
+        let mut valid = NullBufferBuilder::new_with_len(self.views.len());
+        self.null_rows.iter().for_each(|row| valid.set_bit(*row, false));
+        let (views, nulls) = (self.views.into(), valid.finish());
         // SAFETY: each view is inline with zero padding, or points at bytes that `write` left in buffer 0, or at a
         // range that `push_part` found inside a value of `source`. In a column of texts each of these was a `&str` or
-        // was checked by `write`. Validating would read every text a second time.
+        // was checked by `write`, whose closures change only what they append. Validating would read every text a second time.
         Ok(unsafe {
             if self.is_binary {
                 Arc::new(BinaryViewArray::new_unchecked(views, buffers, nulls))

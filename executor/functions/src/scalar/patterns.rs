@@ -51,7 +51,7 @@ impl Pattern {
         self.0.is_none()
     }
 
-    #[inline]
+    #[inline(always)]
     fn get<'r, 'a>(&'r self, b: &Batch, text: &'a str, latest: &'r mut Latest<'a, Result<Regex>>) -> Option<&'r Regex> {
         self.0.as_ref().or_else(|| b.check(latest.get(text, Regex::new).as_ref().map_err(Error::clone)))
     }

@@ -1,9 +1,9 @@
 //! The parts of a URL, as `java.net.URL` finds them.
 
-use memchr::{memchr, memchr3, memrchr};
 use skep_schemas::HiveType::String;
 
 use crate::registry::declare;
+use crate::text::find_any;
 
 declare! {
     /// A part of a URL: HOST, PATH, QUERY, REF, PROTOCOL, FILE, AUTHORITY or USERINFO; or one key's value in QUERY.
@@ -35,51 +35,64 @@ struct Url<'a> {
     rest: &'a str,
 }
 
-#[inline]
-fn cut(text: &str, at: Option<usize>) -> (&str, Option<&str>) {
-    at.map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])))
+/// What comes before the first `mark`, and what comes after it.
+#[inline(always)]
+fn cut(text: &str, mark: u8) -> (&str, Option<&str>) {
+    find_any(text.as_bytes(), 0, [mark]).map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])))
+}
+
+/// The user and the host of an authority; none if its port is not a number.
+#[cold]
+fn user_and_host(authority: &str) -> Option<(Option<&str>, &str)> {
+    let (user, address) = authority.rsplit_once('@').map_or((None, authority), |(user, address)| (Some(user), address));
+    let after_brackets = if address.starts_with('[') { address.find(']')? } else { 0 };
+    let (before, port) = cut(&address[after_brackets..], b':');
+    let is_valid = port.is_none_or(|port| port.is_empty() || port.parse::<i32>().is_ok_and(|port| port >= -1));
+    is_valid.then_some((user, &address[..after_brackets + before.len()]))
 }
 
 impl<'a> Url<'a> {
-    #[inline]
+    #[inline(always)]
     fn parse(url: &'a str) -> Option<Self> {
-        let url = url.trim_ascii();
-        let (scheme, rest) = cut(url, url.bytes().position(|byte| byte == b':'));
-        let protocol = PROTOCOLS.into_iter().find(|known| known.eq_ignore_ascii_case(scheme))?;
+        let (scheme, rest) = cut(url.trim_ascii(), b':');
+        let protocol = match scheme {
+            "https" => "https",
+            _ => PROTOCOLS.into_iter().find(|known| known.eq_ignore_ascii_case(scheme))?,
+        };
         let Some(rest) = rest?.strip_prefix("//") else {
             return Some(Self { protocol, authority: None, user: None, host: "", rest: rest? });
         };
-        let (authority, rest) = rest.split_at(memchr3(b'/', b'?', b'#', rest.as_bytes()).unwrap_or(rest.len()));
-        let (user, address) = match cut(authority, memrchr(b'@', authority.as_bytes())) {
-            (user, Some(address)) => (Some(user), address),
-            (address, None) => (None, address),
-        };
-        let after_brackets = if address.starts_with('[') { address.find(']')? } else { 0 };
-        let (host, port) =
-            cut(address, memchr(b':', &address.as_bytes()[after_brackets..]).map(|at| after_brackets + at));
-        let is_valid = port.is_none_or(|port| port.is_empty() || port.parse::<i32>().is_ok_and(|port| port >= -1));
-        is_valid.then_some(Self { protocol, authority: Some(authority), user, host, rest })
+        let end = find_any(rest.as_bytes(), 0, *b"/?#").unwrap_or(rest.len());
+        let is_bare = find_any(rest.as_bytes(), 0, *b"@:[").is_none_or(|at| at > end);
+        let (authority, rest) = rest.split_at(end);
+        let (user, host) = if is_bare { (None, authority) } else { user_and_host(authority)? };
+        Some(Self { protocol, authority: Some(authority), user, host, rest })
     }
 
-    #[inline]
+    #[inline(always)]
     fn part(&self, part: &str) -> Option<&'a str> {
-        let fragment = || cut(self.rest, memchr(b'#', self.rest.as_bytes()));
-        let query = |file: &'a str| cut(file, memchr(b'?', file.as_bytes()));
         match part {
             "HOST" => Some(self.host),
-            "PATH" => Some(query(fragment().0).0),
-            "QUERY" => query(fragment().0).1,
-            "REF" => fragment().1,
+            "PATH" => Some(&self.rest[..find_any(self.rest.as_bytes(), 0, *b"?#").unwrap_or(self.rest.len())]),
+            "QUERY" => cut(cut(self.rest, b'#').0, b'?').1,
+            "REF" => cut(self.rest, b'#').1,
             "PROTOCOL" => Some(self.protocol),
-            "FILE" => Some(fragment().0),
+            "FILE" => Some(cut(self.rest, b'#').0),
             "AUTHORITY" => self.authority,
             "USERINFO" => self.user,
             _ => None,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn parameter(&self, key: &str) -> Option<&'a str> {
-        self.part("QUERY")?.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
+        let mut rest = self.part("QUERY");
+        loop {
+            let pair;
+            (pair, rest) = cut(rest?, b'&');
+            if pair.as_bytes().get(key.len()) == Some(&b'=') && pair.starts_with(key) {
+                return pair.get(key.len() + 1..);
+            }
+        }
     }
 }

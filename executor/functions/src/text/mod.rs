@@ -4,6 +4,7 @@
 
 mod numbers;
 mod printer;
+mod search;
 mod times;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 pub use numbers::*;
 pub use printer::Printer;
 pub(crate) use printer::{Style, write_json_string};
+pub(crate) use search::{find_any, find_non_digit, load};
 pub use times::*;
 
 /// Java's `String.trim`: control characters count as white space.

@@ -1,5 +1,7 @@
 //! Each case is an expression and what Hive prints for it. See `harness` for the ways in which it is run.
 
+#![allow(clippy::unwrap_used)]
+
 mod harness;
 mod manual;
 

@@ -43,9 +43,9 @@ declare! {
 }
 
 fn extract(b: &Batch, paths: &Paths, count: usize) -> Computed<Vec<ArrayRef>> {
-    let (documents, source, mut values) = (b.reader::<&str>(0)?, b.strings(0)?, Vec::new());
+    let source = b.strings(0)?;
     let mut columns: Vec<Texts> = (0..count).map(|_| Texts::parts_of(source, b.rows)).collect();
-    (0..b.rows).for_each(|row| paths.extract(documents.get(row).unwrap_or_default(), row, &mut values, &mut columns));
+    paths.extract(&b.reader(0)?, b.rows, &mut columns);
     columns.into_iter().map(Texts::finish).collect()
 }
 

@@ -1,7 +1,8 @@
 //! Hive's JSON paths, and the following of many of them in one pass over a document.
 
 use super::scanner::{Scanner, is_double, unescape};
-use crate::kernel::{Put, Texts};
+use crate::kernel::{Put, Reader, Texts};
+use crate::text::{find_any, load};
 
 /// `.key[1][*]`; no index is `*`.
 struct Step {
@@ -111,11 +112,10 @@ impl<'a> Found<'a> {
 }
 
 /// Adds a value as Hive gives it: a string without its quotes, null as NULL, and anything else as compact JSON.
-#[inline]
 pub fn push_value(value: &str, row: usize, out: &mut Texts) {
     let is_compact = || !value.bytes().any(|byte| matches!(byte, 0..=b' ' | b'\\' | b'.' | b'e' | b'E' | b'-'));
     match value.as_bytes() {
-        [b'"', raw @ .., _] if memchr::memchr(b'\\', raw).is_some() => {
+        [b'"', raw @ .., _] if find_any(raw, 0, *b"\\").is_some() => {
             out.write(|out| Some(raw).map(|raw| unescape(raw, out)))
         }
         [b'"', .., _] => out.push_part(row, &value[1..value.len() - 1]),
@@ -124,6 +124,17 @@ pub fn push_value(value: &str, row: usize, out: &mut Texts) {
         [b'{' | b'[', ..] | b"-0" => out.write(|out| Scanner::new(value).rewrite(out)),
         _ if is_double(value) => out.write(|out| Scanner::new(value).rewrite(out)),
         _ => out.push_part(row, value),
+    }
+}
+
+/// [`push_value`] for a value of a plain document, where a string or a number needs no second look.
+#[inline(always)]
+fn push_plain(value: &str, row: usize, out: &mut Texts) {
+    match value.as_bytes() {
+        [b'"', .., _] => out.push_part(row, &value[1..value.len() - 1]),
+        [b'0'..=b'9', ..] => out.push_part(row, value),
+        [] | [b'n', ..] => out.push_null(),
+        _ => push_value(value, row, out),
     }
 }
 
@@ -149,7 +160,58 @@ pub struct Paths {
 }
 
 /// Keys, and the nodes that they lead to.
-type Node = Vec<(Box<[u8]>, usize)>;
+struct Node {
+    keys: Vec<Key>,
+    /// For each hash, the place of the last key that has it. Each key leads on to the one before.
+    table: [u32; 64],
+}
+
+struct Key {
+    name: Box<[u8]>,
+    head: u128,
+    child: usize,
+    same_hash: u32,
+}
+
+const NO_KEY: u32 = u32::MAX;
+
+impl Node {
+    fn new() -> Self {
+        Self { keys: Vec::new(), table: [NO_KEY; 64] }
+    }
+
+    /// A name's first 16 bytes, and its hash.
+    #[inline(always)]
+    fn digest(name: &[u8]) -> (u128, usize) {
+        let head = load(&name[..name.len().min(16)]);
+        (head, ((head as u64 ^ (head >> 64) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 58) as usize)
+    }
+
+    #[inline(always)]
+    fn child(&self, name: &[u8]) -> Option<usize> {
+        let (head, hash) = Self::digest(name);
+        let mut key = self.keys.get(self.table[hash] as usize)?;
+        while key.head != head || key.name.len() != name.len() || name.len() > 16 && *key.name != *name {
+            key = self.keys.get(key.same_hash as usize)?;
+        }
+        Some(key.child)
+    }
+
+    fn add(&mut self, name: &[u8], child: usize) {
+        let (head, hash) = Self::digest(name);
+        let same_hash = std::mem::replace(&mut self.table[hash], self.keys.len() as u32);
+        self.keys.push(Key { name: name.into(), head, child, same_hash });
+    }
+}
+
+/// How a scan of a document went.
+#[derive(Clone, Copy, PartialEq)]
+enum Scan {
+    /// See [`Scanner::is_plain`].
+    Plain,
+    Done,
+    Failed,
+}
 
 enum Route {
     Nowhere,
@@ -162,7 +224,7 @@ enum Route {
 
 impl Paths {
     pub fn new(paths: impl Iterator<Item = Option<Path>>) -> Self {
-        let mut nodes = vec![Vec::new()];
+        let mut nodes = vec![Node::new()];
         let routes = paths.map(|path| path.map_or(Route::Nowhere, |path| Self::route(path, &mut nodes))).collect();
         Self { nodes, routes }
     }
@@ -174,12 +236,11 @@ impl Paths {
         let mut node = 0;
         for (place, step) in path.steps.iter().enumerate() {
             let (key, new) = (step.key.as_deref().unwrap_or_default().as_bytes(), nodes.len());
-            node =
-                nodes[node].iter().find(|(known, _)| **known == *key).map(|(_, child)| *child).unwrap_or_else(|| {
-                    nodes[node].push((key.into(), new));
-                    nodes.push(Vec::new());
-                    new
-                });
+            node = nodes[node].child(key).unwrap_or_else(|| {
+                nodes[node].add(key, new);
+                nodes.push(Node::new());
+                new
+            });
             if !step.indexes.is_empty() {
                 return Route::KeysThenIndexes(path, node, place);
             }
@@ -192,10 +253,8 @@ impl Paths {
     fn scan<'a>(&self, node: usize, scanner: &mut Scanner<'a>, values: &mut [&'a str]) -> Option<()> {
         let keys = &self.nodes[node];
         scanner.members(|scanner, name| {
-            let name = name.bytes();
-            let is_named = |key: &[u8]| key.len() == name.len() && key.first() == name.first() && *key == *name;
-            let Some(&(_, child)) = keys.iter().find(|(key, _)| is_named(key)) else { return scanner.skip() };
-            values[child] = match (self.nodes[child].is_empty(), scanner.peek()?) {
+            let Some(child) = keys.child(&name.bytes()) else { return scanner.skip() };
+            values[child] = match (self.nodes[child].keys.is_empty(), scanner.peek()?) {
                 (true, _) => scanner.spelling(Scanner::skip)?,
                 (false, first) if first == b'[' || !values[child].is_empty() => return None,
                 (false, b'{') => scanner.spelling(|scanner| self.scan(child, scanner, values))?,
@@ -205,20 +264,40 @@ impl Paths {
         })
     }
 
-    /// Adds each path's value to its column. `values` is working space.
-    pub fn extract<'a>(&self, document: &'a str, row: usize, values: &mut Vec<&'a str>, columns: &mut [Texts]) {
-        values.clear();
-        values.resize(self.nodes.len(), "");
-        let is_scanned = self.scan(0, &mut Scanner::new(document), values).is_some();
-        for (route, out) in self.routes.iter().zip(columns) {
-            match route {
-                Route::Nowhere => out.push_null(),
-                Route::Keys(_, node) if is_scanned => push_value(values[*node], row, out),
-                Route::KeysThenIndexes(path, node, step) if is_scanned => {
-                    push_found(path.follow_from(Found::One(values[*node]), *step, true), row, out);
-                }
-                Route::Keys(path, _) | Route::KeysThenIndexes(path, ..) | Route::Other(path) => {
-                    push_found(path.follow(document), row, out);
+    /// Adds each path's value in each document to its column.
+    ///
+    /// A few documents are scanned, and then each column takes its values from them while they are still in the cache.
+    /// The values of one column are alike, so the processor predicts its branches.
+    pub fn extract<'a>(&self, documents: &Reader<'a, &'a str>, rows: usize, columns: &mut [Texts]) {
+        const CHUNK: usize = 64;
+        let (width, mut values, mut scans) = (self.nodes.len(), Vec::new(), Vec::new());
+        let document = |row| documents.get(row).unwrap_or_default();
+        for first in (0..rows).step_by(CHUNK) {
+            let chunk = first..rows.min(first + CHUNK);
+            values.clear();
+            values.resize(width * chunk.len(), "");
+            scans.clear();
+            for (row, values) in chunk.clone().zip(values.chunks_exact_mut(width)) {
+                let mut scanner = Scanner::new(document(row));
+                scans.push(match self.scan(0, &mut scanner, values) {
+                    Some(()) if scanner.is_plain => Scan::Plain,
+                    Some(()) => Scan::Done,
+                    None => Scan::Failed,
+                });
+            }
+            for (route, out) in self.routes.iter().zip(&mut *columns) {
+                for ((row, values), scan) in chunk.clone().zip(values.chunks_exact(width)).zip(&scans) {
+                    match (route, scan) {
+                        (Route::Keys(_, node), Scan::Plain) => push_plain(values[*node], row, out),
+                        (Route::Keys(_, node), Scan::Done) => push_value(values[*node], row, out),
+                        (Route::KeysThenIndexes(path, node, step), Scan::Plain | Scan::Done) => {
+                            push_found(path.follow_from(Found::One(values[*node]), *step, true), row, out);
+                        }
+                        (Route::Keys(path, _) | Route::KeysThenIndexes(path, ..) | Route::Other(path), _) => {
+                            push_found(path.follow(document(row)), row, out);
+                        }
+                        (Route::Nowhere, _) => out.push_null(),
+                    }
                 }
             }
         }

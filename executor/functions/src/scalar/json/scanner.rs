@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use crate::kernel::Put;
-use crate::text::{self, push_char};
+use crate::text::{self, find_any, find_non_digit, push_char};
 
 /// A document nested deeper than this counts as malformed.
 const DEEPEST: u32 = 500;
@@ -15,6 +15,8 @@ pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
     depth: u32,
+    /// No string so far has had an escape, and no number a form that Hive rewrites.
+    pub is_plain: bool,
 }
 
 /// A string between its quotes, still escaped.
@@ -25,28 +27,22 @@ pub struct Quoted<'a> {
 }
 
 impl<'a> Quoted<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self) -> Cow<'a, [u8]> {
-        if !self.has_escapes {
-            return self.raw.into();
-        }
+        if self.has_escapes { self.unescaped() } else { self.raw.into() }
+    }
+
+    #[cold]
+    fn unescaped(self) -> Cow<'a, [u8]> {
         let mut plain = Vec::new();
         unescape(self.raw, &mut plain);
         plain.into()
     }
 }
 
-/// The high bit of each byte of `word` that equals `byte`; only the lowest is certain.
-#[inline(always)]
-fn matching(word: u64, byte: u8) -> u64 {
-    const ONES: u64 = u64::MAX / 255;
-    let difference = word ^ (ONES * u64::from(byte));
-    difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-}
-
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, depth: 0 }
+        Self { text, at: 0, depth: 0, is_plain: true }
     }
 
     #[inline(always)]
@@ -87,45 +83,46 @@ impl<'a> Scanner<'a> {
     /// Reads on from just after an opening quote.
     #[inline(always)]
     fn string(&mut self) -> Option<Quoted<'a>> {
-        let (bytes, start, mut has_escapes) = (self.text.as_bytes(), self.at, false);
-        let mut at = start;
-        loop {
-            while let Some(word) = bytes.get(at..)?.first_chunk() {
-                let word = u64::from_le_bytes(*word);
-                let stops = matching(word, b'"') | matching(word, b'\\');
-                if stops != 0 {
-                    at += stops.trailing_zeros() as usize / 8;
-                    break;
-                }
-                at += 8;
+        let (bytes, start) = (self.text.as_bytes(), self.at);
+        let stop = find_any(bytes, start, *b"\"\\")?;
+        let end = if bytes[stop] == b'"' { stop } else { self.end_of_escaped(stop)? };
+        self.at = end + 1;
+        Some(Quoted { raw: &bytes[start..end], has_escapes: end != stop })
+    }
+
+    #[cold]
+    fn end_of_escaped(&mut self, mut stop: usize) -> Option<usize> {
+        let bytes = self.text.as_bytes();
+        self.is_plain = false;
+        while bytes[stop] == b'\\' {
+            if bytes.get(stop + 1) == Some(&b'u') {
+                code_unit(&bytes[stop + 2..])?;
             }
-            match bytes.get(at)? {
-                b'"' => {
-                    self.at = at + 1;
-                    return Some(Quoted { raw: &bytes[start..at], has_escapes });
-                }
-                b'\\' if bytes.get(at + 1) == Some(&b'u') && code_unit(&bytes[at + 2..]).is_none() => return None,
-                b'\\' => (at, has_escapes) = (at + 2, true),
-                _ => at += 1,
-            }
+            stop = find_any(bytes, stop + 2, *b"\"\\")?;
         }
+        Some(stop)
     }
 
     #[inline(always)]
     fn digits(&mut self) -> Option<()> {
-        let count = self.text.as_bytes()[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        (count > 0).then_some(())
+        let end = find_non_digit(self.text.as_bytes(), self.at).unwrap_or(self.text.len());
+        (std::mem::replace(&mut self.at, end) < end).then_some(())
     }
 
     #[inline(always)]
     fn number(&mut self) -> Option<()> {
-        self.at += usize::from(self.byte() == Some(b'-'));
+        let is_negative = self.byte() == Some(b'-');
+        self.at += usize::from(is_negative);
         if self.byte() == Some(b'0') {
-            self.at += 1
+            (self.at, self.is_plain) = (self.at + 1, self.is_plain && !is_negative);
         } else {
-            self.digits()?
+            self.digits()?;
         }
+        if matches!(self.byte(), Some(b'.' | b'e' | b'E')) { self.rest_of_double() } else { Some(()) }
+    }
+
+    fn rest_of_double(&mut self) -> Option<()> {
+        self.is_plain = false;
         if self.byte() == Some(b'.') {
             self.at += 1;
             self.digits()?;
