@@ -82,6 +82,8 @@ struct Sums {
     xx: f64,
     yy: f64,
     xy: f64,
+    /// The plain sum of y and of its squares, from which Hive computes a variance.
+    plain: (f64, f64),
 }
 
 /// The means, and the sums of squares and products of distances from them.
@@ -99,12 +101,14 @@ impl Moments {
         let count = Some(sums.count).filter(|count| *count > 0.0)?;
         let square =
             |squares: f64, sum: f64| Some(squares - sum * sum / count).filter(|rest| rest.is_nan() || *rest > 0.0);
+        // Hive's formula gives Hive's last digits, so it serves unless it cancels too many of them.
+        let plain = square(sums.plain.1, sums.plain.0).filter(|rest| *rest > sums.plain.1 * 1e-4);
         Some(Self {
             count,
             mean_x: sums.origin.0 + sums.x / count,
             mean_y: sums.origin.1 + sums.y / count,
             xx: square(sums.xx, sums.x).unwrap_or(0.0),
-            yy: square(sums.yy, sums.y).unwrap_or(0.0),
+            yy: plain.or(square(sums.yy, sums.y)).unwrap_or(0.0),
             xy: sums.xy - sums.x * sums.y / count,
         })
     }
@@ -132,6 +136,7 @@ impl Fold for Statistic {
             if sums.count == 0.0 {
                 sums.origin = (x, y);
             }
+            sums.plain = (sums.plain.0 + y, sums.plain.1 + y * y);
             let (x, y) = (x - sums.origin.0, y - sums.origin.1);
             (sums.count, sums.x, sums.y) = (sums.count + 1.0, sums.x + x, sums.y + y);
             (sums.xx, sums.yy, sums.xy) = (sums.xx + x * x, sums.yy + y * y, sums.xy + x * y);
@@ -150,6 +155,7 @@ impl Fold for Statistic {
             sums.x += other.x + other.count * dx;
             sums.y += other.y + other.count * dy;
             sums.count += other.count;
+            sums.plain = (sums.plain.0 + other.plain.0, sums.plain.1 + other.plain.1);
         }
     }
 

@@ -97,7 +97,16 @@ impl Specifier<'_> {
         let prefix = |prefix| if self.flags.contains('#') { prefix } else { "" };
         Some(match (self.conversion.to_ascii_lowercase(), arg) {
             ('b', _) => cut((!matches!(arg, Object::Null | Object::Boolean(false))).to_string()),
-            ('s', _) | ('c' | 'd' | 'o' | 'x' | 'e' | 'f' | 'g' | 'a', Object::Null) => cut(arg.text()),
+            ('s', Object::Bytes(bytes)) => {
+                cut(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "))
+            }
+            ('h', Object::Integer(value, 64)) => format!("{:x}", (value >> 32 ^ value) as u32),
+            ('h', Object::Integer(value, _)) => format!("{:x}", *value as u32),
+            ('h', Object::Text(text)) => format!(
+                "{:x}",
+                text.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
+            ),
+            ('s', _) | ('h' | 'c' | 'd' | 'o' | 'x' | 'e' | 'f' | 'g' | 'a', Object::Null) => cut(arg.text()),
             ('c', Object::Integer(code, _)) => char::from_u32((*code).try_into().ok()?)?.into(),
             ('d', Object::Integer(value, _)) => self.signed(*value < 0, &group(&value.unsigned_abs().to_string())),
             ('o', Object::Integer(value, bits)) => {

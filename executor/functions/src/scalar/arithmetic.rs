@@ -194,12 +194,20 @@ fn remainder(mut c: Call, positive: bool) -> Result<Typed> {
         Double => c.kernel(Double, move |b| {
             b.map(|(x, y): (f64, f64)| (y != 0.0).then(|| if positive { (x % y + y) % y } else { x % y }))
         }),
-        integer => c.cast_all(&BigInt)?.kernel(integer, move |b| {
-            b.map(|(x, y): (i64, i64)| {
-                let rest = (y != 0).then(|| x.wrapping_rem(y))?;
-                Some(if positive && rest != 0 && (rest < 0) != (y < 0) { rest + y } else { rest })
+        integer => {
+            // Hive's pmod adds the divisor in the operands' own width, where the sum may wrap.
+            let spare_bits = if integer == BigInt { 0 } else { 32 };
+            c.cast_all(&BigInt)?.kernel(integer, move |b| {
+                b.map(|(x, y): (i64, i64)| {
+                    let rest = (y != 0).then(|| x.wrapping_rem(y))?;
+                    Some(if positive {
+                        (rest.wrapping_add(y) << spare_bits >> spare_bits).wrapping_rem(y)
+                    } else {
+                        rest
+                    })
+                })
             })
-        }),
+        }
     }
 }
 

@@ -43,9 +43,9 @@ declare! {
         }
         c.kernel(Int, |b| b.map(|slots: Option<Range<usize>>| Some(slots.map_or(-1, |slots| slots.len() as i32))))
     };
-    /// The keys, as an array.
+    /// The keys, as an array; empty for NULL.
     scalar "map_keys" ("map m") "map_keys(map('a', 1))" => r#"["a"]"#, |c| entries(c, 0);
-    /// The values, as an array.
+    /// The values, as an array; empty for NULL.
     scalar "map_values" ("map m") "map_values(map('a', 1))" => "[1]", |c| entries(c, 1);
     /// Whether the value is an element; false if either is NULL.
     scalar "array_contains" ("array a, any value") "array_contains(array(1, 2), 2)" => "true", array_contains;
@@ -218,7 +218,16 @@ fn member(c: Call) -> Result<Typed> {
 
 fn entries(c: Call, place: usize) -> Result<Typed> {
     let Map(key, value) = c.ty(0).clone() else { return Err(c.wrong_type(0, "map")) };
-    c.kernel(Array(if place == 0 { key } else { value }), move |b| child(b.column(0)?, place))
+    c.kernel(Array(if place == 0 { key } else { value }), move |b| {
+        if b.column(0)?.null_count() == 0 {
+            return child(b.column(0)?, place);
+        }
+        // Hive gives an empty array for a NULL map.
+        let maps = b.reader::<Range<usize>>(0)?;
+        let slots = |row| maps.get(row).unwrap_or_default();
+        let all = UInt32Array::from_iter_values((0..b.rows).flat_map(slots).map(|slot| slot as u32));
+        list((0..b.rows).map(|row| Some(slots(row).len())), take(&child(b.elements(0)?, place)?, &all, None)?)
+    })
 }
 
 /// For each row, the first slot among `members`, those of argument 0, that equals argument 1.
