@@ -99,6 +99,8 @@ declare! {
     IGNORE_ERRORS: bool = "hive.cli.errors.ignore", "false", "Go on with a script after a failed statement.";
     PRINT_DATABASE: bool = "hive.cli.print.current.db", "false", "Show the current database in the shell's prompt.";
     SUBSTITUTE: bool = "hive.variable.substitute", "true", "Replace `${name}` in statements.";
+    ESCAPE_LINE_ENDS: bool = "hive.cli.print.escape.crlf", "false", "Print line ends in values as `\\n` and `\\r`.";
+    PARTITION_KEYS_APART: bool = "hive.display.partition.cols.separately", "true", "Give DESCRIBE a section for the partition keys.";
     PRINT_HEADER: bool = "hive.cli.print.header", "false", "Print column names before rows.";
     UNIQUE_COLUMN_NAMES: bool = "hive.resultset.use.unique.column.names", "true", "Name the columns of `select *` as `table.column`.";
     DYNAMIC_PARTITION: bool = "hive.exec.dynamic.partition", "true", "Allow inserts whose rows choose their partitions.";

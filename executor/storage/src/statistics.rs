@@ -1,8 +1,10 @@
 //! Gathering each column's range, NULLs and distinct values while its rows pass by.
 
+use std::borrow::Cow;
 use std::hash::{BuildHasher, Hasher};
 
-use arrow::array::{Array, ArrowPrimitiveType, AsArray, RecordBatch};
+use arrow::array::{Array, ArrowPrimitiveType, AsArray, RecordBatch, StringViewArray};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
@@ -60,24 +62,17 @@ impl Default for ColumnSummary {
     }
 }
 
-/// Runs `$body` with `$values` as an iterator over the array's values that are not NULL; with no NULLs, a plain slice's.
-macro_rules! with_present {
-    ($array:expr, |$values:ident| $body:expr) => {{
-        let array = $array;
-        let all = array.values();
-        match array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            Some(nulls) => {
-                let $values = nulls.valid_indices().map(|row| all[row]);
-                $body
-            }
-            None => {
-                let $values = all.iter().copied();
-                $body
-            }
+/// The array's values that are not NULL, as one slice, so that loops over them have no test.
+pub(crate) fn present<'a, T: Copy>(values: &'a [T], nulls: Option<&NullBuffer>) -> Cow<'a, [T]> {
+    match nulls.filter(|nulls| nulls.null_count() > 0) {
+        Some(nulls) => {
+            let mut kept = Vec::with_capacity(values.len() - nulls.null_count());
+            nulls.valid_slices().for_each(|(start, end)| kept.extend_from_slice(&values[start..end]));
+            Cow::Owned(kept)
         }
-    }};
+        None => Cow::Borrowed(values),
+    }
 }
-pub(crate) use with_present;
 
 impl ColumnSummary {
     pub fn add(&mut self, array: &dyn Array) {
@@ -88,7 +83,7 @@ impl ColumnSummary {
     /// Takes in the values that are not NULL. A value that has been seen before changes nothing.
     pub fn add_values(&mut self, array: &dyn Array) {
         match array.data_type() {
-            DataType::Boolean => self.integers(array.as_boolean().iter().flatten()),
+            DataType::Boolean => self.integers(&array.as_boolean().iter().flatten().collect::<Vec<_>>()),
             DataType::Int8 => self.integer_array::<Int8Type>(array),
             DataType::Int16 => self.integer_array::<Int16Type>(array),
             DataType::Int32 => self.integer_array::<Int32Type>(array),
@@ -97,7 +92,7 @@ impl ColumnSummary {
             DataType::Decimal128(..) => self.integer_array::<Decimal128Type>(array),
             DataType::Float32 => self.floats(array.as_primitive::<Float32Type>().iter().flatten().map(f64::from)),
             DataType::Float64 => self.floats(array.as_primitive::<Float64Type>().iter().flatten()),
-            DataType::Utf8View => self.texts(array.as_string_view().iter().flatten()),
+            DataType::Utf8View => self.texts(array.as_string_view()),
             _ => {}
         }
     }
@@ -107,17 +102,17 @@ impl ColumnSummary {
     }
 
     fn integer_array<T: ArrowPrimitiveType<Native: Ord + Into<i128>>>(&mut self, array: &dyn Array) {
-        with_present!(array.as_primitive::<T>(), |values| self.integers(values));
+        self.integers(&present(array.as_primitive::<T>().values(), array.nulls()));
     }
 
-    fn integers<T: Copy + Ord + Into<i128>>(&mut self, values: impl Iterator<Item = T>) {
-        let mut values = values.peekable();
-        let Some(&first) = values.peek() else { return };
-        let (low, high) = values.fold((first, first), |(low, high), value| {
+    fn integers<T: Copy + Ord + Into<i128>>(&mut self, values: &[T]) {
+        let Some(&first) = values.first() else { return };
+        let (mut low, mut high) = (first, first);
+        for &value in values {
             let wide: i128 = value.into();
             self.count(FixedState::default().hash_one(wide as u64 ^ ((wide >> 64) as u64).rotate_left(32)));
-            (low.min(value), high.max(value))
-        });
+            (low, high) = (low.min(value), high.max(value));
+        }
         self.widen(Bound::Integer(low.into()), Bound::Integer(high.into()));
     }
 
@@ -134,20 +129,34 @@ impl ColumnSummary {
         }
     }
 
-    fn texts<'a>(&mut self, values: impl Iterator<Item = &'a str>) {
-        // With its first bytes as a number, most text is ordered with no call to compare it.
-        let keyed = |text: &'a str| {
-            let short = || text.bytes().enumerate().fold(0, |key, (at, byte)| key | u64::from(byte) << (56 - 8 * at));
-            (text.as_bytes().first_chunk().map_or_else(short, |start| u64::from_be_bytes(*start)), text)
-        };
-        let mut values = values.map(keyed).peekable();
-        let Some(&first) = values.peek() else { return };
-        let ((_, low), (_, high)) = values.fold((first, first), |(low, high), value| {
-            let mut hasher = FixedState::default().build_hasher();
-            hasher.write(value.1.as_bytes());
-            self.count(hasher.finish());
-            if value < low { (value, high) } else { (low, high.max(value)) }
-        });
+    fn texts(&mut self, array: &StringViewArray) {
+        // Each bound is its row, and its first twelve bytes as a number, which order most text with no call.
+        let (mut low, mut high) = (None::<(u128, usize)>, None::<(u128, usize)>);
+        let nulls = array.nulls();
+        for (row, &view) in array.views().iter().enumerate() {
+            if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+                continue;
+            }
+            let key = if view as u32 <= 12 {
+                self.count(FixedState::default().hash_one(view));
+                (view >> 32).swap_bytes()
+            } else {
+                let (text, mut hasher, mut start) =
+                    (array.value(row).as_bytes(), FixedState::default().build_hasher(), [0; 16]);
+                hasher.write(text);
+                self.count(hasher.finish());
+                start[..12].copy_from_slice(&text[..12]);
+                u128::from_be_bytes(start)
+            };
+            if low.is_none_or(|(least, at)| key < least || (key == least && array.value(row) < array.value(at))) {
+                low = Some((key, row));
+            }
+            if high.is_none_or(|(most, at)| key > most || (key == most && array.value(row) > array.value(at))) {
+                high = Some((key, row));
+            }
+        }
+        let (Some((_, low)), Some((_, high))) = (low, high) else { return };
+        let (low, high) = (array.value(low), array.value(high));
         let mut ceiling = high[..high.floor_char_boundary(BOUND_BYTES)].to_owned();
         if let Some(next) = high[ceiling.len()..].chars().next() {
             ceiling.push(char::MAX);
@@ -159,7 +168,10 @@ impl ColumnSummary {
     #[inline]
     fn count(&mut self, hash: u64) {
         let register = &mut self.registers[(hash >> 56) as usize];
-        *register = (*register).max((hash | 1 << 55).trailing_zeros() as u8 + 1);
+        // Seldom true once a few thousand values have passed.
+        if hash & ((1 << *register) - 1) == 0 {
+            *register = (hash | 1 << 55).trailing_zeros() as u8 + 1;
+        }
     }
 
     fn widen(&mut self, low: Bound, high: Bound) {

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use skep_functions::TimeZone;
 use skep_functions::text::Printer;
 use skep_runtime::Output;
-use skep_schemas::settings::PRINT_HEADER;
+use skep_schemas::settings::{ESCAPE_LINE_ENDS, PRINT_HEADER};
 use skep_schemas::{Column, Error, Result, Version};
 
 use crate::session::{Client, Failure, Started};
@@ -27,6 +27,7 @@ pub struct Terminal {
     // Of the running statement.
     started: Option<Instant>,
     header: bool,
+    escape_line_ends: bool,
     zone: TimeZone,
     columns: Vec<Column>,
     rows: usize,
@@ -71,9 +72,18 @@ impl Output for Terminal {
             .map(|(array, column)| Printer::new(array, &column.ty, &self.zone));
         let printers = printers.collect::<Result<Vec<_>>>()?;
         for row in 0..batch.num_rows() {
+            let start = self.buffer.len();
             for (index, printer) in printers.iter().enumerate() {
                 self.buffer.extend((index > 0).then_some(b'\t'));
                 printer.write(row, &mut self.buffer);
+            }
+            if self.escape_line_ends {
+                for byte in self.buffer.split_off(start) {
+                    match byte {
+                        b'\n' | b'\r' => self.buffer.extend(byte.escape_ascii()),
+                        _ => self.buffer.push(byte),
+                    }
+                }
             }
             self.buffer.push(b'\n');
         }
@@ -103,6 +113,7 @@ impl Client for Terminal {
         }
         self.started = started.is_statement.then(Instant::now);
         self.header = started.is_statement && started.settings.get(&PRINT_HEADER);
+        self.escape_line_ends = started.settings.get(&ESCAPE_LINE_ENDS);
         self.zone = started.zone;
         self.rows = 0;
         self.buffer.clear();

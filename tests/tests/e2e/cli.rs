@@ -27,10 +27,27 @@ fn flags_and_commands_act_as_hives_do() {
         (&["-e", "select 1, null, 800D, array('a', 'b')"], "1\tNULL\t800.0\t[\"a\",\"b\"]\n"),
         (&["-f", "script.sql"], "7\t;\n"),
         (&["-i", "init.sql", "--e", "-- first\nselect ${hivevar:n}"], "7\n"),
-        (&["-e", "select '${a}${b}${c}${d}${e}'", "-hivevar", "a=1", "-d", "b=2", "--define", "c=x=y", "-hiveconf", "d=4"], "12x=y4${e}\n"),
+        (
+            &[
+                "-e",
+                "select '${a}${b}${c}${d}${e}'",
+                "-hivevar",
+                "a=1",
+                "-d",
+                "b=2",
+                "--define",
+                "c=x=y",
+                "-hiveconf",
+                "d=4",
+            ],
+            "12x=y4${e}\n",
+        ),
         (&["-database", "shop", "-e", "select current_database()"], "shop\n"),
         (&["--hiveconf", "hive.cli.print.header=true", "-e", "select 1 a, 2; set x"], "a\t_c1\n1\t2\nx is undefined\n"),
-        (&["--hiveconf", "a=1", "-e", "set a=2; set b=${a}; set b; reset a; set a; reset; set b"], "b=2\na=1\nb is undefined\n"),
+        (
+            &["--hiveconf", "a=1", "-e", "set a=2; set b=${a}; set b; reset a; set a; reset; set b"],
+            "b=2\na=1\nb is undefined\n",
+        ),
         (&["-e", "set hivevar:i=1; set hivevar:v1=one; select '${v${i}}', '${env:TZ}'"], "one\tUTC\n"),
         (&["-e", "select 1; !echo two; select 3; quit; select 4"], "1\ntwo\n3\n"),
         (&["dfs", "-put", "init.sql", "/copy"], ""),
@@ -57,12 +74,18 @@ fn defaults_come_from_hive_site_then_flags_then_hiverc() {
 #[test]
 fn a_failure_is_named_and_ends_the_script() {
     let home = Home::new();
-    home.sql("create table t (a int, b int) row format delimited fields terminated by ','; insert into t values (1, 2)");
+    home.sql(
+        "create table t (a int, b int) row format delimited fields terminated by ','; insert into t values (1, 2)",
+    );
     home.write("bad.sql", "select 1;\n\nselect * frm t;\nselect 2;");
     home.write("loop.sql", "source loop.sql;");
     home.write("tabs.txt", "3\t4\n");
     let cases: &[(&[&str], &str, &str)] = &[
-        (&["-f", "bad.sql"], "1\n", "bad.sql, line 3:10: expected the end of the statement, found 'frm'; did you mean FROM?"),
+        (
+            &["-f", "bad.sql"],
+            "1\n",
+            "bad.sql, line 3:10: expected the end of the statement, found 'frm'; did you mean FROM?",
+        ),
         (&["-f", "missing.sql"], "", "cannot read missing.sql: No such file"),
         (&["-f", "."], "", "cannot read .: Is a directory"),
         (&["-f", "loop.sql"], "", "more than 40 deep"),

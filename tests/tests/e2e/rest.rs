@@ -24,7 +24,8 @@ impl Server {
     }
 
     fn send(&self, method: &str, path: &str, token: &str, body: &str) -> (u16, Value) {
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).allow_non_standard_methods(true);
+        let agent =
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).allow_non_standard_methods(true);
         let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = request.header("Authorization", format!("Bearer {token}")).body(body).unwrap();
         let mut response = agent.build().new_agent().run(request).unwrap();
@@ -60,7 +61,8 @@ fn statements_give_columns_rows_and_the_version() {
                named_struct('m', map(1, array('\"', null))) s from t";
     let answer = server.sql(sql, &Value::Null);
     assert_eq!(answer["columns"][1], json!({ "name": "b", "type": "decimal(5,2)" }));
-    let row = json!([9007199254740993_i64, "1.50", null, 0.5, "NaN", "2024-02-29", "YQ==", { "m": { "1": ["\"", null] } }]);
+    let row =
+        json!([9007199254740993_i64, "1.50", null, 0.5, "NaN", "2024-02-29", "YQ==", { "m": { "1": ["\"", null] } }]);
     assert_eq!(answer["rows"], json!([row]));
     assert_eq!(answer["version"], created["version"].as_u64().unwrap() + 1);
     assert_ne!(answer["trace"], created["trace"]);
@@ -101,7 +103,10 @@ fn errors_are_problems_with_a_code_and_a_place() {
         assert_eq!((got, &problem["code"]), (status, &json!(code)), "{body}: {problem}");
     }
     let (_, problem) = server.post("/v1/statements", json!({ "sql": "select 1;\n selct 2" }));
-    assert_eq!([&problem["line"], &problem["column"], &problem["hint"]], [&json!(2), &json!(2), &json!("did you mean SELECT?")]);
+    assert_eq!(
+        [&problem["line"], &problem["column"], &problem["hint"]],
+        [&json!(2), &json!(2), &json!("did you mean SELECT?")]
+    );
 }
 
 #[test]

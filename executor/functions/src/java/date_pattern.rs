@@ -79,10 +79,30 @@ impl DatePattern {
 
     /// The seconds since 1970 that the start of `text` stands for. A field past its range carries over.
     pub fn parse(&self, text: &str, this_year: i32) -> Option<i64> {
-        let (mut rest, mut fields) = (text.as_bytes(), Fields::new());
+        self.read(text.as_bytes(), this_year, false)?.0.seconds()
+    }
+
+    /// The nanoseconds since 1970 that all of `text` stands for, as Joda-Time reads a table's `timestamp.formats`: the
+    /// date must exist, and `S` is a fraction, of which milliseconds are kept.
+    pub fn parse_whole(&self, text: &[u8], this_year: i32) -> Option<i128> {
+        let (mut fields, rest) = self.read(text, this_year, true)?;
+        fields.is_week_year &= fields.week.is_some();
+        let month = i64::from(Civil::of(time::days_of(fields.year, fields.month, fields.day)?).month);
+        let exists = rest.is_empty() && month == fields.month && fields.hour_of_day.is_none_or(|hour| hour < 24);
+        exists.then_some(time::join(fields.seconds()?, fields.millis.rem_euclid(1000) * 1_000_000))
+    }
+
+    fn read<'a>(&self, mut rest: &'a [u8], this_year: i32, fractions: bool) -> Option<(Fields, &'a [u8])> {
+        let mut fields = Fields::new();
         for (index, token) in self.0.iter().enumerate() {
             match *token {
                 Token::Byte(byte) => rest = rest.strip_prefix(&[byte])?,
+                Token::Field(b'S', width) if fractions => {
+                    let count = rest.iter().take(width).take_while(|byte| byte.is_ascii_digit()).count();
+                    let digits = rest.split_off(..count).filter(|digits| !digits.is_empty())?;
+                    let places = digits.iter().zip([100, 10, 1]);
+                    fields.millis += places.map(|(digit, place)| i64::from(digit - b'0') * place).sum::<i64>();
+                }
                 Token::Field(letter, width) => {
                     while let [b' ' | b'\t', after @ ..] = rest {
                         rest = after;
@@ -93,7 +113,7 @@ impl DatePattern {
                 }
             }
         }
-        fields.seconds()
+        Some((fields, rest))
     }
 }
 

@@ -1,6 +1,7 @@
 //! DESCRIBE of a database, a function, a table or a column.
 
 use skep_hiveql::ast::{Describe, Detail, Ident, TableTarget};
+use skep_schemas::settings::PARTITION_KEYS_APART;
 use skep_schemas::{Column, Error, HiveType, Result, Table};
 
 use super::facts::{self, visible};
@@ -92,7 +93,11 @@ impl Sheet {
 
     fn columns<'a>(&mut self, columns: impl IntoIterator<Item = &'a Column>) {
         for column in columns {
-            self.padded(&[&column.name, &column.ty.to_string(), column.comment.as_deref().unwrap_or_default()]);
+            let comment = column.comment.as_deref().unwrap_or_default();
+            // On a terminal, a comment's further lines are rows of their own.
+            let mut lines = comment.splitn(if self.filler.is_some() { usize::MAX } else { 1 }, '\n');
+            self.padded(&[&column.name, &column.ty.to_string(), lines.next().unwrap_or_default()]);
+            lines.for_each(|line| self.padded(&["", "", line]));
         }
     }
 }
@@ -122,8 +127,9 @@ fn table(context: &Context, target: &TableTarget, path: &[Ident], detail: Detail
     if formatted {
         sheet.headings();
     }
-    sheet.columns(stored.iter().chain(table.partition_keys.iter().filter(|_| !formatted)));
-    if !table.partition_keys.is_empty() {
+    let apart = context.session.settings.get(&PARTITION_KEYS_APART);
+    sheet.columns(stored.iter().chain(table.partition_keys.iter().filter(|_| !(formatted && apart))));
+    if apart && !table.partition_keys.is_empty() {
         sheet.section("Partition Information");
         sheet.headings();
         sheet.columns(&table.partition_keys);

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, GenericByteViewArray};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, GenericByteViewArray, StringViewArray};
 use arrow::datatypes::{
     ByteViewType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
@@ -20,12 +20,13 @@ use skep_schemas::HiveType;
 use skep_schemas::statistics::Bound;
 
 use super::dictionary::{Dictionary, plain_bytes};
+use super::hybrid::put;
 use super::schema::decimal_bytes;
 use super::shred::Leaf;
-use super::{JULIAN_DAY_OF_1970, NANOS_PER_DAY, hybrid};
+use super::{JULIAN_DAY_OF_1970, NANOS_PER_DAY, hybrid, snappy};
 use crate::BATCH_ROWS;
 use crate::codec::Codec;
-use crate::statistics::{ColumnSummary, with_present};
+use crate::statistics::{ColumnSummary, present};
 
 const PAGE_BYTES: usize = 128 << 10;
 const PAGE_VALUES: usize = 32 << 10;
@@ -118,8 +119,8 @@ impl Chunk {
     fn write_values(&mut self, array: &ArrayRef) -> Result<()> {
         let entries = self.dictionary.len();
         self.encode(array);
-        // Values that were all in the dictionary have been summarised before.
-        if !self.indexing || self.dictionary.len() > entries {
+        // Text in the dictionary is summarised once, at the end; numbers whenever one is new.
+        if !self.indexing || (self.dictionary.len() > entries && !self.ty.is_text()) {
             self.summary.add_values(array);
         }
         let giving_up = self.indexing && !self.dictionary.pays(self.indexed + self.indexes.len());
@@ -157,54 +158,40 @@ impl Chunk {
         width: usize,
         plain: impl Fn(T::Native) -> [u8; N],
     ) {
-        let Self { dictionary, indexes, plain: out, .. } = self;
+        let values = present(array.as_primitive::<T>().values(), array.nulls());
         if self.indexing {
-            let mut index = |value: T::Native| {
-                let (bytes, mut key) = (plain(value), [0; 16]);
+            self.indexes.reserve(values.len());
+            for value in values.iter() {
+                let (bytes, mut key) = (plain(*value), [0; 16]);
                 key[..N].copy_from_slice(&bytes);
-                dictionary.index(u128::from_le_bytes(key), |page| page.extend(&bytes[..width]))
-            };
-            with_present!(array.as_primitive::<T>(), |values| indexes.extend(values.map(&mut index)));
+                self.indexes.push(self.dictionary.index(u128::from_le_bytes(key), |page| page.extend(&bytes[..width])));
+            }
         } else {
-            // Each value is copied whole, and the next overwrites what it had too much.
-            let (mut at, end) = (out.len(), out.len() + width * (array.len() - array.null_count()));
-            out.resize(end + N, 0);
-            with_present!(array.as_primitive::<T>(), |values| values.for_each(|value| {
-                out[at..at + N].copy_from_slice(&plain(value));
-                at += width;
-            }));
-            out.truncate(end);
+            self.plain.reserve(width * values.len() + N);
+            for value in values.iter() {
+                put(plain(*value), width, &mut self.plain);
+            }
         }
     }
 
     fn variable<T: ByteViewType>(&mut self, array: &GenericByteViewArray<T>) {
-        let Self { dictionary, indexes, plain, .. } = self;
         let buffers = array.data_buffers();
-        let long = |view: u128| {
+        for &view in present(array.views(), array.nulls()).iter() {
             let (length, start) = (view as u32 as usize, (view >> 96) as usize);
-            (length > 12).then(|| &buffers[(view >> 64) as u32 as usize][start..start + length])
-        };
-        // A short value's view is its length and then its bytes, which is just its PLAIN form.
-        let short = |view: u128, out: &mut Vec<u8>| {
-            let end = out.len() + 4 + view as u32 as usize;
-            out.extend(view.to_le_bytes());
-            out.truncate(end);
-        };
-        let views = arrow::array::PrimitiveArray::<Decimal128Type>::new(
-            array.views().inner().clone().into(),
-            array.nulls().cloned(),
-        );
-        if self.indexing {
-            let mut index = |view: i128| match long(view as u128) {
-                Some(value) => dictionary.index_of_long(value),
-                None => dictionary.index(view as u128, |page| short(view as u128, page)),
-            };
-            with_present!(&views, |views| indexes.extend(views.map(&mut index)));
-        } else {
-            with_present!(&views, |views| views.for_each(|view| match long(view as u128) {
-                Some(value) => plain_bytes(value, plain),
-                None => short(view as u128, plain),
-            }));
+            if length > 12 {
+                let value = &buffers[(view >> 64) as u32 as usize][start..start + length];
+                match self.indexing {
+                    true => self.indexes.push(self.dictionary.index_of_long(value)),
+                    false => plain_bytes(value, &mut self.plain),
+                }
+                continue;
+            }
+            // A short value's view is its length and then its bytes, which is just its PLAIN form.
+            let write = |out: &mut Vec<u8>| put(view.to_le_bytes(), 4 + length, out);
+            match self.indexing {
+                true => self.indexes.push(self.dictionary.index(view, write)),
+                false => write(&mut self.plain),
+            }
         }
     }
 
@@ -234,8 +221,10 @@ impl Chunk {
         } else {
             body.extend_from_slice(&self.plain);
         }
+        let is_longs = self.ty == HiveType::BigInt && self.codec == Some(Codec::Snappy);
+        let quick = is_longs.then(|| snappy::compress_longs(&body, self.plain.len())).flatten();
         let page = Page::DataPage {
-            buf: compress(self.codec, &body)?,
+            buf: quick.map_or_else(|| compress(self.codec, &body), Ok)?,
             num_values: self.definitions.len() as u32,
             encoding,
             def_level_encoding: Encoding::RLE,
@@ -252,6 +241,10 @@ impl Chunk {
 
     pub fn finish(mut self, rows: u64) -> Result<Encoded> {
         self.close_page()?;
+        if self.ty.is_text() {
+            let entries = self.dictionary.byte_arrays().map(String::from_utf8_lossy);
+            self.summary.add_values(&StringViewArray::from_iter_values(entries));
+        }
         let mut encodings: Vec<Encoding> = self.pages.iter().map(CompressedPage::encoding).collect();
         encodings.push(Encoding::RLE);
         let values: i64 = self.pages.iter().map(|page| i64::from(page.num_values())).sum();
@@ -339,12 +332,9 @@ fn int96(nanos: i128) -> [u8; 16] {
 }
 
 fn compress(codec: Option<Codec>, body: &[u8]) -> Result<Bytes> {
-    let mut compressed = match codec {
-        None => body.to_vec(),
-        // Parquet's Snappy has none of Hadoop's framing.
-        Some(Codec::Snappy) => snap::raw::Encoder::new().compress_vec(body).map_err(std::io::Error::from)?,
-        Some(codec) => codec.compress(body)?,
-    };
-    compressed.shrink_to_fit();
-    Ok(compressed.into())
+    Ok(match codec {
+        None => Bytes::copy_from_slice(body),
+        Some(Codec::Snappy) => snappy::compress(body)?,
+        Some(codec) => codec.compress(body)?.into(),
+    })
 }

@@ -1,13 +1,15 @@
 //! Bringing a column as the file has it to the type that the table declares.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, ListArray, StringViewArray, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, Decimal128Array, Int32Array, ListArray, StringViewArray, StructArray, new_null_array,
 };
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::cast;
+use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
+use arrow::row::{RowConverter, SortField};
 use skep_functions::{NANOS_TYPE, TimeZone, arrow_type, cast_array, entry_fields, list_field};
 use skep_schemas::{Error, HiveType, Result, StructField};
 
@@ -35,10 +37,12 @@ pub fn convert(array: &ArrayRef, ty: &HiveType, zone: Option<&TimeZone>) -> Resu
             let maps = array.as_map();
             list(maps.offsets(), entries(maps.entries(), key, value)?)
         }
-        (DataType::List(item), HiveType::Map(key, value)) if matches!(item.data_type(), DataType::Struct(pair) if pair.len() == 2) =>
+        (DataType::List(item), HiveType::Map(key, value)) if matches!(item.data_type(), DataType::Struct(pair) if pair.len() >= 2) =>
         {
             let lists = array.as_list();
-            list(lists.offsets(), entries(lists.values().as_struct(), key, value)?)
+            let entries = entries(lists.values().as_struct(), key, value)?;
+            let (offsets, kept) = last_of_each_key(lists.offsets(), entries.as_struct().column(0))?;
+            list(&offsets, take(&entries, &kept, None).map_err(internal)?)
         }
         (DataType::Struct(stored), HiveType::Struct(fields)) => {
             let member =
@@ -56,6 +60,19 @@ pub fn convert(array: &ArrayRef, ty: &HiveType, zone: Option<&TimeZone>) -> Resu
         (DataType::Struct(stored), _) if stored.len() == 1 => convert(array.as_struct().column(0), ty, zone),
         _ => primitive(array, ty, zone),
     }
+}
+
+/// A list of pairs that is read as a map can repeat a key. Gives the entries to keep, and their offsets.
+fn last_of_each_key(offsets: &OffsetBuffer<i32>, keys: &ArrayRef) -> Result<(OffsetBuffer<i32>, Int32Array)> {
+    let converter = RowConverter::new(vec![SortField::new(keys.data_type().clone())]).map_err(internal)?;
+    let (rows, mut kept) = (converter.convert_columns(std::slice::from_ref(keys)).map_err(internal)?, Vec::new());
+    let lengths = offsets.windows(2).map(|ends| {
+        let (entries, known) = ((ends[0]..ends[1]).filter(|entry| keys.is_valid(*entry as usize)), kept.len());
+        kept.extend(entries.map(|entry| (rows.row(entry as usize), entry)).collect::<HashMap<_, _>>().into_values());
+        kept[known..].sort_unstable();
+        kept.len() - known
+    });
+    Ok((OffsetBuffer::from_lengths(lengths), kept.into()))
 }
 
 fn structs(ty: &HiveType, members: Vec<ArrayRef>, like: &ArrayRef) -> Result<ArrayRef> {

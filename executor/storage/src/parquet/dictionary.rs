@@ -38,7 +38,7 @@ impl Dictionary {
     }
 
     /// The index of the value that `key` stands for. A new one is appended to the page by `write`.
-    #[inline]
+    #[inline(always)]
     pub fn index(&mut self, key: u128, write: impl FnOnce(&mut Vec<u8>)) -> u16 {
         let key = (key as u64, (key >> 64) as u64);
         if let Some(index) = self.small.get(&key) {
@@ -50,6 +50,16 @@ impl Dictionary {
         index
     }
 
+    /// The entries, if they are strings.
+    pub fn byte_arrays(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = self.page.as_slice();
+        std::iter::from_fn(move || {
+            let length = u32::from_le_bytes(*rest.split_off(..4)?.first_chunk()?);
+            rest.split_off(..length as usize)
+        })
+    }
+
+    #[inline]
     pub fn index_of_long(&mut self, value: &[u8]) -> u16 {
         let (hash, index) = (self.hasher.hash_one(value), self.len() as u16);
         let page = &mut self.page;

@@ -30,20 +30,26 @@ pub fn encode<T: Copy + Eq + Into<u16>>(values: &[T], width: usize, out: &mut Ve
 /// Eight values take `width` bytes; the last group is filled with zeros.
 pub fn pack<T: Copy + Into<u16>>(values: &[T], width: usize, out: &mut Vec<u8>) {
     let half = |values: &[T]| values.iter().rev().fold(0_u64, |bits, value| bits << width | u64::from((*value).into()));
-    let mut put = |low: &[T], high: &[T]| {
-        let end = out.len() + width;
-        out.extend((u128::from(half(low)) | u128::from(half(high)) << (4 * width)).to_le_bytes());
-        out.truncate(end);
+    let mut eight = |low: &[T], high: &[T]| {
+        put((u128::from(half(low)) | u128::from(half(high)) << (4 * width)).to_le_bytes(), width, out);
     };
     let (groups, rest) = values.as_chunks::<8>();
-    groups.iter().for_each(|group| put(&group[..4], &group[4..]));
+    groups.iter().for_each(|group| eight(&group[..4], &group[4..]));
     if !rest.is_empty() {
         let (low, high) = rest.split_at(rest.len().min(4));
-        put(low, high);
+        eight(low, high);
     }
 }
 
-fn varint(mut number: usize, out: &mut Vec<u8>) {
+/// Appends the first `length` of `bytes`. Copying all and cutting back is quicker than a copy of varying length.
+#[inline(always)]
+pub fn put<const N: usize>(bytes: [u8; N], length: usize, out: &mut Vec<u8>) {
+    let end = out.len() + length;
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
+
+pub fn varint(mut number: usize, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;

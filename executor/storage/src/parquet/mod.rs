@@ -11,6 +11,7 @@ mod hybrid;
 mod read;
 mod schema;
 mod shred;
+mod snappy;
 mod write;
 
 use std::path::Path;

@@ -7,7 +7,6 @@ use skep_schemas::{Error, Result};
 
 use super::columns::Misses;
 use super::diagnosis::{self, Sample};
-use super::dialect::Charset;
 use super::fields::Fields;
 use super::lines::Blocks;
 use super::serdes::Serde;
@@ -24,6 +23,8 @@ struct Findings {
     summary: Summary,
     misses: Vec<Misses>,
     blank: u64,
+    /// Lines of nothing but separators, which spreadsheets leave below a table.
+    hollow: u64,
     /// Lines that are not UTF-8, and lines beyond ASCII that are.
     garbled: Misses,
     accented: u64,
@@ -34,7 +35,15 @@ struct Findings {
 impl Findings {
     fn new(columns: usize) -> Self {
         let (summary, misses) = (Summary::new(columns), vec![Misses::default(); columns]);
-        Self { summary, misses, blank: 0, garbled: Misses::default(), accented: 0, quoted: Misses::default() }
+        Self {
+            summary,
+            misses,
+            blank: 0,
+            hollow: 0,
+            garbled: Misses::default(),
+            accented: 0,
+            quoted: Misses::default(),
+        }
     }
 
     fn append(&mut self, next: Findings) {
@@ -49,6 +58,7 @@ impl Findings {
         }
         self.summary.merge(next.summary);
         self.blank += next.blank;
+        self.hollow += next.hollow;
         self.accented += next.accented;
     }
 }
@@ -65,7 +75,7 @@ pub fn check(text: &Text, file: &DataFile, cleaned: &Path) -> Result<Checked> {
     if file.size > 0
         && let Some(block) = Blocks::open(&whole, text.header, text.footer)?.next()
     {
-        Sample::new(text, text.charset.decode(block?))?.diagnose().map_err(refusal)?;
+        Sample::new(text, text.encoding.decode(block?))?.diagnose().map_err(refusal)?;
     }
     let mut findings = survey(text, file)?;
     let mut warnings = judge(text, file, &findings).map_err(refusal)?;
@@ -124,11 +134,12 @@ fn survey_block(
     }
     let only_text = columns.iter().any(|column| holds_text(&column.ty))
         && columns.iter().all(|column| column.ty != skep_schemas::HiveType::Binary);
-    let unicode = text.charset == Charset::Utf8 && text.dialect.separators.is_ascii() && only_text && !block.is_ascii();
+    let unicode = text.encoding.is_utf8() && text.dialect.separators.is_ascii() && only_text && !block.is_ascii();
     let valid = !unicode || simdutf8::basic::from_utf8(&block).is_ok();
     let quotes = matches!(text.serde, Serde::Delimited) && memchr::memchr(b'"', &block).is_some();
     for (row, line) in lines(&block).enumerate() {
         findings.blank += u64::from(is_blank(text, line));
+        findings.hollow += u64::from(!line.is_empty() && line.iter().all(|byte| *byte == text.dialect.separators[0]));
         if !valid && std::str::from_utf8(line).is_err() {
             findings.garbled.add(line, row);
         } else if unicode {
@@ -152,6 +163,10 @@ fn judge(text: &Text, file: &DataFile, findings: &Findings) -> Result<Vec<String
         return Err(diagnosis::quoted_fields(line(quoted), &quoted.example, text.dialect.separators[0]));
     }
     let mut warnings = Vec::new();
+    if findings.hollow > 0 {
+        warnings
+            .push(format!("{} has only separators in {} of its lines, which load as rows", file.name, findings.hollow));
+    }
     if garbled.count > 0 {
         let (count, name, first) = (garbled.count, &file.name, line(garbled));
         warnings.push(format!("{name} has bytes that are not UTF-8 in {count} of its lines, first in line {first}"));
@@ -164,7 +179,9 @@ fn judge(text: &Text, file: &DataFile, findings: &Findings) -> Result<Vec<String
         let (value, name, ty) = (quote(&misses.example), &column.name, &column.ty);
         let place = if ty.is_primitive() { format!("in line {}", line(misses)) } else { "inside it".to_owned() };
         let (parsed, cause) = (findings.summary.rows - summary.nulls, diagnosis::spelling(&misses.example, ty));
-        if ty.is_primitive() && (parsed == 0 || (cause.is_some() && misses.count >= parsed.max(2))) {
+        // Whole numbers parse in any spelling, so that some do proves nothing.
+        let misspelt = ty.is_numeric() && cause.is_some() && misses.count >= parsed.max(2);
+        if ty.is_primitive() && (parsed == 0 || misspelt) {
             let share = if parsed == 0 { "no value".to_owned() } else { format!("only {parsed} of the values") };
             let remedy =
                 cause.unwrap_or("check that the file's columns are in the table's order, or declare this one STRING");

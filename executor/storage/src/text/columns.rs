@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, ArrowPrimitiveType, BinaryViewArray, BooleanArray, Int8Array, ListArray, NullArray, NullBufferBuilder,
+    ArrayRef, ArrowPrimitiveType, BinaryViewArray, BooleanArray, BooleanBufferBuilder, Int8Array, ListArray, NullArray,
     PrimitiveArray, StringViewArray, StructArray, make_view,
 };
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
@@ -22,6 +22,36 @@ use crate::split::internal;
 
 /// The longest string that a view holds in itself.
 const INLINE: usize = 12;
+
+/// By a string's length, a mask for the bytes that its view holds: all of a short one, and four of a longer.
+const KEPT_IN_VIEW: [u128; INLINE + 2] = {
+    let (mut masks, mut length) = ([u32::MAX as u128; INLINE + 2], 0);
+    while length <= INLINE {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
+
+/// The NULLs of a column. Unlike Arrow's builder, it costs nothing for a value that is there.
+struct Gaps(BooleanBufferBuilder);
+
+impl Gaps {
+    fn new(rows: usize) -> Self {
+        let mut present = BooleanBufferBuilder::new(rows);
+        present.append_n(rows, true);
+        Self(present)
+    }
+
+    #[inline]
+    fn add(&mut self, row: usize) {
+        self.0.set_bit(row, false);
+    }
+
+    fn finish(mut self) -> Option<NullBuffer> {
+        Some(NullBuffer::new(self.0.finish())).filter(|nulls| nulls.null_count() > 0)
+    }
+}
 
 /// The values of a column that were there but did not parse.
 #[derive(Clone, Default)]
@@ -61,7 +91,7 @@ impl<'a> ColumnParser<'a> {
     }
 
     /// The cell's text, unless it is missing or spells NULL.
-    #[inline]
+    #[inline(always)]
     fn text(&self, cell: Cell) -> Option<&[u8]> {
         let null = &self.dialect.null;
         cell.text(&self.block).filter(|text| text.len() != null.len() || text.iter().zip(null).any(|(a, b)| a != b))
@@ -84,7 +114,10 @@ impl<'a> ColumnParser<'a> {
             &HiveType::Decimal(precision, scale) => {
                 self.primitives::<Decimal128Type>(cells, ty, misses, |text| text::parse_decimal(text, precision, scale))
             }
-            HiveType::Timestamp => self.timestamps(cells, misses)?,
+            HiveType::Timestamp => self.primitives::<Decimal128Type>(cells, ty, misses, |text| {
+                let mut formats = self.dialect.timestamp_formats.iter();
+                formats.find_map(|format| format.parse(text)).or_else(|| text::lazy_timestamp(text))
+            }),
             HiveType::TimestampLocal => self.primitives::<Decimal128Type>(cells, ty, misses, |text| {
                 text::parse_timestamp_local(text, &self.dialect.zone)
             }),
@@ -119,26 +152,21 @@ impl<'a> ColumnParser<'a> {
         misses: &mut Misses,
         parse: impl Fn(&[u8]) -> Option<T::Native>,
     ) -> ArrayRef {
-        let mut nulls = NullBufferBuilder::new(cells.len());
-        let values = cells.iter().enumerate().map(|(row, cell)| {
-            let text = self.text(*cell);
-            let value = text.and_then(&parse);
-            if let (Some(text), None) = (text, value) {
-                misses.add(text, row);
+        let (mut values, mut gaps) = (vec![T::Native::default(); cells.len()], Gaps::new(cells.len()));
+        for (row, (cell, value)) in cells.iter().zip(&mut values).enumerate() {
+            let Some(text) = self.text(*cell) else {
+                gaps.add(row);
+                continue;
+            };
+            match parse(text) {
+                Some(parsed) => *value = parsed,
+                None => {
+                    misses.add(text, row);
+                    gaps.add(row);
+                }
             }
-            nulls.append(value.is_some());
-            value.unwrap_or_default()
-        });
-        let values: Vec<T::Native> = values.collect();
-        Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(arrow_type(ty)))
-    }
-
-    fn timestamps(&self, cells: &[Cell], misses: &mut Misses) -> Result<ArrayRef> {
-        let ty = &HiveType::Timestamp;
-        if self.dialect.timestamp_formats.is_empty() {
-            return Ok(self.primitives::<Decimal128Type>(cells, ty, misses, text::lazy_timestamp));
         }
-        Err(Error::unsupported("Skep does not support timestamp.formats"))
+        Arc::new(PrimitiveArray::<T>::new(values.into(), gaps.finish()).with_data_type(arrow_type(ty)))
     }
 
     fn booleans(&self, cells: &[Cell], misses: &mut Misses) -> ArrayRef {
@@ -159,29 +187,29 @@ impl<'a> ColumnParser<'a> {
 
     /// Strings as views into the block. Only for a block that is `valid`.
     fn views(&self, cells: &[Cell]) -> ArrayRef {
-        let (mut nulls, mut longest) = (NullBufferBuilder::new(cells.len()), 0);
-        let views = cells.iter().map(|cell| {
-            let text = self.text(*cell);
-            nulls.append(text.is_some());
-            let Some(text) = text else { return 0 };
+        let (mut views, mut gaps, mut longest) = (Vec::with_capacity(cells.len()), Gaps::new(cells.len()), 0);
+        for cell in cells {
+            let Some(text) = self.text(*cell) else {
+                gaps.add(views.len());
+                views.push(0);
+                continue;
+            };
             longest = longest.max(text.len());
             // Sixteen bytes in one load and a mask are quicker than a copy of any length.
-            let Some(window) = self.block[cell.start as usize..].first_chunk() else {
-                return make_view(text, 0, cell.start);
-            };
-            let (window, length) = (u128::from_le_bytes(*window), text.len() as u128);
-            if text.len() <= INLINE {
-                length | (window & ((1 << (8 * text.len())) - 1)) << 32
-            } else {
-                length | u128::from(window as u32) << 32 | u128::from(cell.start) << 96
-            }
-        });
-        let views: Vec<u128> = views.collect();
+            views.push(match self.block[cell.start as usize..].first_chunk() {
+                Some(window) => {
+                    let offset = if text.len() > INLINE { cell.start } else { 0 };
+                    let kept = u128::from_le_bytes(*window) & KEPT_IN_VIEW[text.len().min(INLINE + 1)];
+                    text.len() as u128 | kept << 32 | u128::from(offset) << 96
+                }
+                None => make_view(text, 0, cell.start),
+            });
+        }
         let buffers: Vec<Buffer> = (longest > INLINE).then(|| self.block.clone().into()).into_iter().collect();
         // SAFETY: each view is a range of the block, whose only buffer it is. The block is UTF-8, and the ranges end at
         // ASCII separators, or at the ends of whole strings that a SerDe copied in. Checking again would read it twice.
         #[allow(unsafe_code)]
-        Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls.finish()) })
+        Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, gaps.finish()) })
     }
 
     /// Strings that must be copied: to be unescaped, cut to length, or rid of bytes that are not UTF-8.

@@ -114,7 +114,9 @@ pub fn spelling(value: &[u8], ty: &HiveType) -> Option<&'static str> {
         HiveType::Timestamp if dated => Some(
             "a TIMESTAMP is spelt yyyy-MM-dd HH:mm:ss: give the file's pattern in TBLPROPERTIES ('timestamp.formats'='...')",
         ),
-        _ if ty.is_numeric() => PATTERNS.as_ref()?.matches(text).iter().next().map(|index| NUMBERS[index].1),
+        _ if ty.is_numeric() || *ty == HiveType::Boolean => {
+            PATTERNS.as_ref()?.matches(text).iter().next().map(|index| NUMBERS[index].1)
+        }
         _ => None,
     }
 }
@@ -230,7 +232,8 @@ impl<'a> Sample<'a> {
             let mut failed = verdict.iter().enumerate().filter(|(_, parses)| **parses == Some(false));
             failed.any(|(column, _)| {
                 let field = line.fields[column].to_ascii_lowercase();
-                let word = field.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
+                let word =
+                    field.iter().any(|byte| byte.is_ascii_alphabetic() || b"$%".contains(byte) || !byte.is_ascii());
                 let value = [&b"n/a"[..], b"na", b"nan", b"none", b"unknown"].contains(&field.trim_ascii());
                 let below = || body.iter().filter_map(|verdict| *verdict.get(column)?);
                 word && !value && below().next().is_some() && below().all(|parses| parses)

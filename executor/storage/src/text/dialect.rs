@@ -1,10 +1,11 @@
 //! The properties of LazySimpleSerDe: delimiters, escapes, NULL and the character set.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use encoding_rs::{Encoding, UTF_8};
-use skep_functions::TimeZone;
+use chrono::Datelike;
+use skep_functions::{Charset, DatePattern, TimeZone, text};
 use skep_schemas::{Error, HiveType, Result};
 
 use crate::Layout;
@@ -20,7 +21,7 @@ pub struct Dialect {
     /// Whether `t`, `f`, `1` and `0` are booleans too.
     pub short_booleans: bool,
     pub base64: bool,
-    pub timestamp_formats: Vec<String>,
+    pub timestamp_formats: Arc<[TimestampFormat]>,
     pub zone: TimeZone,
 }
 
@@ -65,7 +66,7 @@ impl Dialect {
             last_takes_rest: layout.flag("serialization.last.column.takes.rest"),
             short_booleans: layout.flag("hive.lazysimple.extended_boolean_literal"),
             base64: layout.property("hive.serialization.decode.binary.as.base64") != Some("false"),
-            timestamp_formats: formats.split_terminator(',').map(|format| format.replace('\0', ",")).collect(),
+            timestamp_formats: formats.split_terminator(',').map(TimestampFormat::new).collect::<Result<_>>()?,
             zone: TimeZone::system(),
         })
     }
@@ -96,48 +97,60 @@ impl Dialect {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Charset {
-    Utf8,
-    /// Apart, because the web's standard, which `encoding_rs` follows, reads this name as Windows-1252.
-    Latin1,
-    Other(&'static Encoding),
+/// One of `timestamp.formats`.
+pub enum TimestampFormat {
+    Millis,
+    /// With the present year, by which a year of two digits is read.
+    Pattern(DatePattern, i32),
 }
 
-impl Charset {
-    pub fn named(name: &str) -> Result<Self> {
-        if matches!(name.replace(['-', '_'], "").to_ascii_uppercase().as_str(), "ISO88591" | "LATIN1") {
-            return Ok(Self::Latin1);
+impl TimestampFormat {
+    /// A NUL stands for an escaped comma.
+    fn new(format: &str) -> Result<Self> {
+        match format.replace('\0', ",") {
+            format if format.eq_ignore_ascii_case("millis") => Ok(Self::Millis),
+            format => DatePattern::new(&format)
+                .map(|pattern| Self::Pattern(pattern, chrono::Utc::now().year()))
+                .ok_or_else(|| Error::invalid(format!("'{format}' in timestamp.formats is not a date pattern"))),
         }
-        match [name, &name.replace('_', "-")].iter().find_map(|label| Encoding::for_label(label.as_bytes())) {
-            Some(encoding) if encoding == UTF_8 => Ok(Self::Utf8),
-            Some(encoding) if encoding.is_ascii_compatible() => Ok(Self::Other(encoding)),
+    }
+
+    pub fn parse(&self, text: &[u8]) -> Option<i128> {
+        match self {
+            Self::Millis => text::lazy_integer::<i64>(text).map(|millis| i128::from(millis) * 1_000_000),
+            Self::Pattern(pattern, this_year) => pattern.parse_whole(text, *this_year),
+        }
+    }
+}
+
+/// The character set of a table's files; none for UTF-8, which needs no conversion.
+#[derive(Clone, Copy)]
+pub struct Encoding(Option<Charset>);
+
+impl Encoding {
+    pub fn named(name: &str) -> Result<Self> {
+        match Charset::named(name)? {
+            Charset::Other(encoding) if encoding == encoding_rs::UTF_8 => Ok(Self(None)),
+            charset @ Charset::Bytes(_) => Ok(Self(Some(charset))),
+            charset @ Charset::Other(encoding) if encoding.is_ascii_compatible() => Ok(Self(Some(charset))),
+            // Lines are found before they are decoded.
             _ => Err(Error::unsupported(format!("a text table cannot have the encoding {name}"))
                 .hint("convert the files to UTF-8, for example with iconv")),
         }
     }
 
-    pub fn decode(self, block: Bytes) -> Bytes {
-        match self {
-            Self::Utf8 => block,
-            Self::Latin1 => encoding_rs::mem::decode_latin1(&block).into_owned().into(),
-            Self::Other(encoding) => encoding.decode_without_bom_handling(&block).0.into_owned().into(),
-        }
+    pub fn is_utf8(self) -> bool {
+        self.0.is_none()
     }
 
-    /// A character that the set lacks becomes `?`, as in Java.
+    pub fn decode(self, block: Bytes) -> Bytes {
+        self.0.map(|charset| charset.decode(&block).into()).unwrap_or(block)
+    }
+
     pub fn encode(self, block: Vec<u8>) -> Vec<u8> {
-        let text = || String::from_utf8_lossy(&block);
-        match self {
-            Self::Utf8 => block,
-            Self::Latin1 => text().chars().map(|character| u8::try_from(character).unwrap_or(b'?')).collect(),
-            Self::Other(encoding) => {
-                let lacks = |character: char| encoding.encode(character.encode_utf8(&mut [0; 4])).2;
-                match encoding.encode(&text()) {
-                    (encoded, _, false) => encoded.into_owned(),
-                    _ => encoding.encode(&text().replace(lacks, "?")).0.into_owned(),
-                }
-            }
-        }
+        let Some(charset) = self.0 else { return block };
+        let mut encoded = Vec::with_capacity(block.len());
+        charset.encode(&String::from_utf8_lossy(&block), &mut encoded);
+        encoded
     }
 }

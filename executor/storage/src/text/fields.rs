@@ -69,7 +69,7 @@ impl Fields {
     }
 
     /// Records 64 bytes, given a bit for each separator and for each end of a line.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, offset: usize, separators: u64, mut line_ends: u64) {
         let mut ends = separators | line_ends;
         let known = self.starts.len() as u32;
@@ -78,12 +78,16 @@ impl Fields {
             self.lines.push(known + (ends & earlier).count_ones());
             line_ends &= line_ends - 1;
         }
-        // A range's length is known, so this checks the capacity once.
-        self.starts.extend((0..ends.count_ones()).map(|_| {
-            let start = offset as u32 + ends.trailing_zeros() + 1;
-            ends &= ends.wrapping_sub(1);
-            start
-        }));
+        // Eight at a time, whether there are so many or not: a loop of varying length is mispredicted at its end.
+        let count = known as usize + ends.count_ones() as usize;
+        while ends != 0 {
+            self.starts.extend([(); 8].map(|()| {
+                let start = offset as u32 + (ends | 1 << 63).trailing_zeros() + 1;
+                ends &= ends.wrapping_sub(1);
+                start
+            }));
+        }
+        self.starts.truncate(count);
     }
 
     fn find_escaped(&mut self, block: &[u8], dialect: &Dialect) {

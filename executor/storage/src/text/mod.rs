@@ -22,7 +22,7 @@ use bytes::Bytes;
 use skep_schemas::{Error, HiveType, Result};
 
 use self::columns::{ColumnParser, Misses};
-use self::dialect::{Charset, Dialect};
+use self::dialect::{Dialect, Encoding};
 use self::fields::Fields;
 use self::lines::Blocks;
 use self::serdes::Serde;
@@ -43,7 +43,7 @@ pub(crate) struct Text {
     layout: Arc<Layout>,
     serde: Serde,
     dialect: Dialect,
-    charset: Charset,
+    encoding: Encoding,
     header: usize,
     footer: usize,
 }
@@ -58,7 +58,7 @@ impl Text {
         Ok(Self {
             dialect: serde.dialect(layout)?,
             serde,
-            charset: Charset::named(layout.property("serialization.encoding").unwrap_or("UTF-8"))?,
+            encoding: Encoding::named(layout.property("serialization.encoding").unwrap_or("UTF-8"))?,
             header: lines("skip.header.line.count")?,
             footer: lines("skip.footer.line.count")?,
             layout: Arc::new(layout.clone()),
@@ -97,7 +97,7 @@ impl Text {
             let rows = memchr::memchr_iter(b'\n', &block).count();
             return portions(rows).map(|rows| projection.batch(Vec::new(), rows.len())).collect();
         }
-        let block = self.charset.decode(block);
+        let block = self.encoding.decode(block);
         if let Serde::Json { lenient } = self.serde {
             return serdes::json::parse(name, &block, projection, &self.dialect, lenient, misses);
         }

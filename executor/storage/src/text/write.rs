@@ -34,7 +34,7 @@ impl TextSink {
         let header = (0..text.header).flat_map(|line| if line == 0 { &header[..] } else { b"\n" }).copied().collect();
         let sink = Self { text, file: Mutex::new(file) };
         if sink.text.header > 0 {
-            sink.append(&sink.text.charset.encode(header))?;
+            sink.append(&sink.text.encoding.encode(header))?;
         }
         Ok(sink)
     }
@@ -77,7 +77,7 @@ impl Encoder for TextEncoder {
 
     fn flush(&mut self) -> Result<Summary> {
         let text = &self.sink.text;
-        let lines = text.charset.encode(std::mem::take(&mut self.lines));
+        let lines = text.encoding.encode(std::mem::take(&mut self.lines));
         self.sink.append(&lines)?;
         // A value that holds a delimiter or a line's end reads back as something else, and statistics must describe
         // what a reader will see.

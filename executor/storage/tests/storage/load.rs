@@ -57,6 +57,7 @@ fn a_file_that_is_only_untidy_loads() {
             &["NULL;a", "2;5\" nail"],
             "id int will read as NULL for 1 of the values in in, first for 'N/A' in line 1",
         ),
+        (b"1,a\n,\n", &["1;a", "NULL;"], "in has only separators in 1 of its lines, which load as rows"),
         (b"NULL,ORC\n", &["NULL;ORC"], ""),
     ];
     for (bytes, rows, warning) in cases {

@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::compute::concat_batches;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -61,6 +63,29 @@ fn every_type_comes_back_with_the_statistics_that_reading_finds() {
 }
 
 #[test]
+fn integers_come_back_whatever_they_share_with_their_neighbours() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(6));
+    let (layout, path) = (compressed("a bigint", "SNAPPY"), folder.path().join("out"));
+    for most_bits in [8, 24, 40, 63] {
+        let mut value = 0_i64;
+        let mut next = |row: usize| {
+            let repeats = row > 9000 && row % 100 < 30;
+            value = value.wrapping_add(if repeats {
+                0
+            } else {
+                random.random::<i64>() >> random.random_range(63 - most_bits..63)
+            });
+            value
+        };
+        let values: ArrayRef =
+            Arc::new((0..30_000).map(|row| (row % 77 > 0).then(|| next(row))).collect::<Int64Array>());
+        write(&layout, &path, &[RecordBatch::try_from_iter([("a", values.clone())]).unwrap()]);
+        let batches = read(&layout, &file(&path)).unwrap();
+        assert!(concat_batches(&batches[0].schema(), &batches).unwrap().column(0) == &values, "{most_bits} bits");
+    }
+}
+
+#[test]
 fn long_lists_outgrow_the_dictionary_within_a_batch() {
     let (folder, layout) = (tempfile::tempdir().unwrap(), compressed("a array<int>", "SNAPPY"));
     let line = |count: usize, distinct: usize| {
@@ -106,11 +131,19 @@ fn threads_share_a_file_whose_row_groups_are_split_and_skipped() {
 #[test]
 fn columns_are_matched_by_name_and_widened() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, stored) = (folder.path().join("out"), "A int; b decimal(3,1); c struct<x:int,y:string>; d timestamp");
-    write(&compressed(stored, "SNAPPY"), &path, &parsed(&delimited(stored, &[]), b"300,1.5,1|s,1970-01-02 00:00:00\n"));
+    let (path, stored) = (
+        folder.path().join("out"),
+        "A int; b decimal(3,1); c struct<x:int,y:string>; d timestamp; e array<struct<k:int,v:int>>",
+    );
+    write(
+        &compressed(stored, "SNAPPY"),
+        &path,
+        &parsed(&delimited(stored, &[]), b"300,1.5,1|s,1970-01-02 00:00:00,1:2|3:4|1:5\n"),
+    );
     for (columns, expected) in [
         ("b decimal(9,3); z int; a bigint", "1.500;NULL;300"),
         ("a tinyint; b string; c struct<y:string,w:int>", r#"NULL;1.5;{"y":"s","w":null}"#),
+        ("e map<int,bigint>", "{3:4,1:5}"),
         ("a array<int>", "cannot read the column a of out"),
     ] {
         let layout = layout(&PARQUET, columns, &[]);

@@ -3,8 +3,10 @@
 pub mod csv;
 pub mod json;
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use regex::{Regex, RegexBuilder};
+use skep_functions::{Groups, Regex};
 use skep_schemas::{Error, Result};
 
 use super::dialect::Dialect;
@@ -23,7 +25,7 @@ pub enum Serde {
     MultiDelimited(String),
     /// OpenCSVSerde.
     Csv(csv::Quoting),
-    Regex(Regex),
+    Regex(Arc<Regex>),
     /// With `lenient`, a line that is not JSON is a row of NULLs.
     Json {
         lenient: bool,
@@ -40,7 +42,7 @@ impl Serde {
             "LazySimpleSerDe" | "MetadataTypedColumnsetSerDe" | "DelimitedJSONSerDe" => Ok(Self::Delimited),
             "MultiDelimitSerDe" => Ok(Self::MultiDelimited(required("field.delim")?.to_owned())),
             "OpenCSVSerde" => Ok(Self::Csv(csv::Quoting::new(layout))),
-            "RegexSerDe" => regex(required("input.regex")?, layout).map(Self::Regex),
+            "RegexSerDe" => regex(required("input.regex")?, layout).map(Arc::new).map(Self::Regex),
             "JsonSerDe" => Ok(Self::Json { lenient: layout.flag("ignore.malformed.json") }),
             _ => Err(Error::unsupported(format!("Skep has no SerDe {} for text", layout.serde))
                 .hint("it has LazySimpleSerDe, OpenCSVSerde, RegexSerDe, JsonSerDe and MultiDelimitSerDe")),
@@ -75,7 +77,7 @@ impl Serde {
             return Ok(block);
         }
         fields.clear();
-        let mut values = Vec::with_capacity(block.len());
+        let (mut values, mut groups) = (Vec::with_capacity(block.len()), Groups::default());
         for line in String::from_utf8_lossy(&block).split_terminator('\n') {
             let mut field = |value: Option<&str>| {
                 values.extend(value.map_or(NULL, str::as_bytes));
@@ -87,11 +89,9 @@ impl Serde {
                 Self::Csv(quoting) => csv::split(line, quoting, |value| field(Some(value))),
                 // A line that does not match has no fields, and so is a row of NULLs.
                 Self::Regex(regex) => {
-                    let groups = regex.captures(line);
-                    groups
-                        .iter()
-                        .flat_map(|groups| groups.iter().skip(1))
-                        .for_each(|group| field(group.map(|g| g.as_str())));
+                    if regex.find(line, 0, Some(&mut groups))?.is_some() {
+                        (1..regex.groups()).for_each(|group| field(groups.get(group).map(|range| &line[range])));
+                    }
                 }
                 Self::Delimited | Self::Json { .. } => {}
             }
@@ -105,10 +105,9 @@ fn regex(pattern: &str, layout: &Layout) -> Result<Regex> {
     if let Some(column) = layout.columns().iter().find(|column| !column.ty.is_primitive()) {
         return Err(Error::invalid(format!("RegexSerDe cannot read {}, of the type {}", column.name, column.ty)));
     }
-    let mut builder = RegexBuilder::new(&format!("^(?:{pattern})$"));
-    builder.dot_matches_new_line(true).case_insensitive(layout.flag("input.regex.case.insensitive"));
-    let regex = builder.build().map_err(|cause| Error::invalid(format!("input.regex is not valid: {cause}")))?;
-    let (groups, columns) = (regex.captures_len() - 1, layout.columns().len());
+    let flags = if layout.flag("input.regex.case.insensitive") { "si" } else { "s" };
+    let regex = Regex::new(&format!(r"(?{flags})\A(?:{pattern})\z"))?;
+    let (groups, columns) = (regex.groups() - 1, layout.columns().len());
     if groups != columns {
         return Err(Error::invalid(format!("input.regex has {groups} groups, but the table has {columns} columns")));
     }
