@@ -84,7 +84,11 @@ impl Piece {
                     projection.push(index);
                     continue;
                 }
-                Source::Offset => return Err(skep_schemas::Error::unsupported("BLOCK__OFFSET__INSIDE__FILE")).engine(),
+                Source::Offset => {
+                    fillers.push(Filler::Read { position: projection.len(), conversion: None });
+                    projection.push(skep_storage::ROW_OFFSET);
+                    continue;
+                }
                 Source::Stored(_) => ScalarValue::try_new_null(&arrow_type(ty))?,
                 Source::PartitionKey(index) => key_value(&self.partition.0[index], ty).engine()?,
                 Source::FileName => ScalarValue::Utf8View(Some(self.split.file.name.clone())),

@@ -4,3 +4,4 @@
 mod cli;
 mod home;
 mod rest;
+mod sql;
