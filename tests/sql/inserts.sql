@@ -19,8 +19,8 @@ select * from sums;
 insert overwrite table parts partition (s) select k * 10, s from parts where s = 'c';
 select * from parts order by k;
 --> 1	a/b
---> 2	NULL
---> 3	NULL
+--> 2	__HIVE_DEFAULT_PARTITION__
+--> 3	__HIVE_DEFAULT_PARTITION__
 --> 40	c
 
 -- A statement is all or nothing.

@@ -50,9 +50,9 @@ enum Filler {
     Constant { value: ScalarValue, repeated: ArrayRef },
 }
 
-/// The value of a partition key.
+/// The value of a partition key. As in Hive, that of the default partition is NULL unless the key is a STRING.
 pub fn key_value(text: &str, ty: &HiveType) -> skep_schemas::Result<ScalarValue> {
-    if text == DEFAULT_PARTITION {
+    if text == DEFAULT_PARTITION && *ty != HiveType::String {
         return crate::IntoSkep::skep(ScalarValue::try_new_null(&arrow_type(ty)));
     }
     text_to_scalar(text, ty)

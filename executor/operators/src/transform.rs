@@ -60,7 +60,7 @@ impl Transform {
 
     /// Gives the size of the output.
     async fn call(&self, folder: &Path, sent: &Path, received: &Path) -> skep_schemas::Result<u64> {
-        let words = shlex::split(&self.command).unwrap_or_default();
+        let words = words(&self.command);
         let Some((program, arguments)) = words.split_first() else {
             return Err(Error::invalid(format!("'{}' is no command", self.command)));
         };
@@ -85,4 +85,19 @@ impl Transform {
         }
         Ok(std::fs::metadata(received).map_err(|cause| Error::io("read", received, cause))?.len())
     }
+}
+
+/// Hive cuts a command at spaces outside quotes, and gives no other character a meaning: `tr \t _` has three words.
+fn words(command: &str) -> Vec<String> {
+    let mut quote = None;
+    let words = command.split(|character| {
+        match (quote, character) {
+            (None, '\'' | '"') => quote = Some(character),
+            (Some(open), _) if open == character => quote = None,
+            _ => {}
+        }
+        character == ' ' && quote.is_none()
+    });
+    let unquoted = |word: &str| ['\'', '"'].iter().find_map(|&quote| word.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(word).to_owned();
+    words.filter(|word| !word.is_empty()).map(unquoted).collect()
 }

@@ -11,7 +11,7 @@ use skep_planner::{Destination, Planned, Rows, Target};
 use skep_schemas::catalog::Location;
 use skep_schemas::{Column, Error, HiveType, PartitionName, Properties, Result, Table, TableKind, settings};
 use skep_storage::Layout;
-use skep_warehouse::{DataFile, NewFile, Operation, Scratch, WriteMode};
+use skep_warehouse::{DataFile, NewFile, Operation, PartitionRange, Scratch, WriteMode};
 
 use crate::context::Context;
 use crate::{commands, query};
@@ -87,6 +87,9 @@ pub fn plan(context: &Context, insert: &Insert) -> Result<(Vec<Delivery>, Planne
                 if *if_not_exists && partition_exists(context, &target).map_err(|error| error.at(branch.span))? {
                     continue;
                 }
+                if !*overwrite {
+                    check_mutable(context, &target).map_err(|error| error.at(branch.span))?;
+                }
                 let layout = layout_of(&target.table);
                 (Place::Table(target, if *overwrite { WriteMode::Overwrite } else { WriteMode::Append }), layout)
             }
@@ -118,6 +121,9 @@ fn target(context: &Context, name: &TableTarget, listed: &[Ident]) -> Result<Tar
     let (table, settings) = (context.table(&name.name)?, &context.session.settings);
     if matches!(table.kind, TableKind::View | TableKind::MaterializedView) {
         return Err(Error::invalid(format!("{} is a view, which takes no rows", table.name)));
+    }
+    if table.kind == TableKind::External && !settings.get(&settings::INSERT_INTO_EXTERNAL) {
+        return Err(Error::denied(format!("{} is external, and {} is off", table.name, settings::INSERT_INTO_EXTERNAL.key)));
     }
     let mut partition = vec![None; table.partition_keys.len()];
     if let Some(spec) = &name.partition {
@@ -181,6 +187,19 @@ fn partition_exists(context: &Context, target: &Target) -> Result<bool> {
     let name = target.partition.iter().cloned().collect::<Option<Vec<_>>>().filter(|values| !values.is_empty());
     let name = name.ok_or_else(|| Error::invalid("IF NOT EXISTS needs a value for every partition key"))?;
     Ok(context.snapshot.partition(&target.table, &PartitionName(name))?.is_some())
+}
+
+/// A table with `immutable=true` takes INSERT INTO only where it has no files.
+fn check_mutable(context: &Context, target: &Target) -> Result<()> {
+    let table = &target.table;
+    if !table.properties.get("immutable").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return Ok(());
+    }
+    let range = PartitionRange::prefix(target.partition.iter().flatten().cloned().collect());
+    if context.snapshot.files(table, &context.snapshot.partitions(table, &range)?)?.iter().all(Vec::is_empty) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{} is immutable, and has rows there already", table.name)).hint("use INSERT OVERWRITE"))
 }
 
 /// Whether two destinations could displace each other's files.

@@ -62,11 +62,18 @@ impl Frame {
                     }
                     Some(*cursor)
                 };
-                let start =
-                    self.start.map_or(partition.start, |by| seek(&mut low, by, Ordering::Equal).unwrap_or(peers.start));
-                let end =
-                    self.end.map_or(partition.end, |by| seek(&mut high, by, Ordering::Greater).unwrap_or(peers.end));
-                peers.clone().for_each(|_| push(start, end));
+                // As in Hive, a frame that lies wholly on one side leaves out the rows exactly at its near edge.
+                let start = match self.start {
+                    None => partition.start,
+                    Some(by @ 1..) => seek(&mut low, by, Ordering::Greater).unwrap_or(peers.end),
+                    Some(by) => seek(&mut low, by, Ordering::Equal).unwrap_or(peers.start),
+                };
+                let end = match self.end {
+                    None => partition.end,
+                    Some(by @ ..0) => seek(&mut high, by, Ordering::Equal).unwrap_or(peers.start),
+                    Some(by) => seek(&mut high, by, Ordering::Greater).unwrap_or(peers.end),
+                };
+peers.clone().for_each(|_| push(start, end));
             }
         }
         Ok(ranges)

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
 use hashbrown::HashMap;
-use skep_functions::{Aggregate, Kind, Typed};
+use skep_functions::{Aggregate, Kind, Scope as Place, Typed};
 use skep_hiveql::ast::{self, Call, ExprKind, GroupBy, Grouping, Select};
 use skep_operators::IntoSkep;
 use skep_operators::window::bind_aggregate;
@@ -31,8 +31,19 @@ impl Planner<'_> {
         results: &mut Results,
     ) -> Result<Option<Grouped>> {
         let mut found: Vec<(&Call, &ast::Expr)> = Vec::new();
+        // No aggregate of its own can stand in a subquery's WHERE, so in HAVING, one there is this query's.
+        let mut filters = Vec::new();
+        select.having.iter().for_each(|having| {
+            walk::visit(having, &mut |part| {
+                filters.extend(walk::subquery(part).and_then(|query| match &query.body {
+                    ast::QueryBody::Select(select) => select.filter.as_ref(),
+                    _ => None,
+                }));
+                true
+            });
+        });
         let windows = select.windows.iter().flat_map(|(_, window)| walk::of_window(window));
-        for expr in late.iter().copied().chain(&select.having).chain(windows) {
+        for expr in late.iter().copied().chain(&select.having).chain(windows).chain(filters) {
             walk::visit(expr, &mut |part| match &part.kind {
                 ExprKind::Call(call) if self.is_kind(call, Kind::Aggregate) => {
                     found.push((call, part));
@@ -59,9 +70,10 @@ impl Planner<'_> {
             }
         }
         let mut calls: Vec<(Slot, AggregateCall)> = Vec::new();
-        let (mut known, mut finishes) = (HashMap::new(), Vec::new());
+        let place = if keys.is_empty() { Place::Whole } else { Place::Groups };
+let (mut known, mut finishes) = (HashMap::new(), Vec::new());
         for (call, part) in found {
-            let aggregate = self.aggregate(call, scope, plan).map_err(|error| error.at(part.span))?;
+            let aggregate = self.aggregate(call, place, scope, plan).map_err(|error| error.at(part.span))?;
             let argument = |argument: &Expr| match argument {
                 Expr::Literal(..) => Ok(argument.clone()),
                 _ => Ok(computed.raw(&mut self.slots, "argument", argument.clone())?.expr()),
@@ -104,14 +116,14 @@ impl Planner<'_> {
         self.expr(key, scope, &mut Plan::one_row())
     }
 
-    pub(super) fn aggregate(&mut self, call: &Call, scope: Scope, plan: &mut Plan) -> Result<Aggregate> {
+    pub(super) fn aggregate(&mut self, call: &Call, place: Place, scope: Scope, plan: &mut Plan) -> Result<Aggregate> {
         let (name, _) = self.resolve_function(&call.name)?;
         let star = matches!(&call.arguments[..], [ast::Expr { kind: ExprKind::Star(_), .. }]);
         if name == "count" && (call.arguments.is_empty() || star && call.distinct) || star && name != "count" {
             return Err(Error::invalid(format!("{name} needs a value as its argument here")));
         }
         let arguments = if star { Vec::new() } else { self.exprs(&call.arguments, scope, plan)? };
-        skep_functions::aggregate(&name, arguments, call.distinct, self.call)
+        skep_functions::aggregate_in(place, &name, arguments, call.distinct, self.call)
     }
 
     /// The type of an aggregate's unfinished result.

@@ -44,7 +44,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn function(&mut self, call: &Call, scope: Scope, plan: &mut Plan) -> Result<Typed> {
-        if let Some(result) = scope.results.and_then(|results| results.get(&call.name.span.start)) {
+        if let Some(result) = scope.result(call) {
             return Ok(result.clone());
         }
         if call.name.name == "grouping" {

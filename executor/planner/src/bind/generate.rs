@@ -15,7 +15,9 @@ impl Planner<'_> {
         let rows = self.generate(&view.call, &view.columns, view.outer, Scope::new(names, None), plan.take());
         let rows = rows.map_err(|error| error.at(view.span))?;
         *plan = rows.plan;
-        names.join(Names::of_outputs(&view.alias, &rows.outputs)?).map_err(|error| error.at(view.alias.span))
+        // Hive lets lateral views share an alias.
+        Names::of_outputs(&view.alias, &rows.outputs)?.columns().iter().for_each(|name| names.push(name.clone()));
+        Ok(())
     }
 
     pub(super) fn select_generator(&mut self, item: &SelectItem, scope: Scope, plan: Plan) -> Result<Rows> {

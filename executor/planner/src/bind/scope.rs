@@ -44,7 +44,8 @@ impl Names {
     pub(super) fn of_outputs(alias: &Ident, outputs: &[Output]) -> Result<Self> {
         let mut names = Self::default();
         for output in outputs {
-            if names.by_name.contains_key(&output.name) {
+            let mut namesakes = names.by_name.get(&output.name).into_iter().flatten();
+            if namesakes.any(|&other| outputs[other].slot != output.slot) {
                 let error = Error::invalid(format!("{} has two columns named {}", alias.name, output.name));
                 return Err(error.hint("give one of them an alias").at(alias.span));
             }
@@ -87,8 +88,12 @@ impl Names {
     }
 
     pub fn find(&self, table: Option<&str>, name: &Ident) -> Result<Option<&Name>> {
+        self.find_among(table, name, |_| true)
+    }
+
+    fn find_among(&self, table: Option<&str>, name: &Ident, eligible: impl Fn(&Name) -> bool) -> Result<Option<&Name>> {
         let candidates = self.by_name.get(&name.name).into_iter().flatten().map(|&index| &self.columns[index]);
-        let mut found = candidates.filter(|column| match table {
+        let mut found = candidates.filter(|column| eligible(column)).filter(|column| match table {
             Some(_) => column.table.as_deref() == table,
             None => column.reach != Reach::Qualified,
         });
@@ -146,7 +151,7 @@ pub struct Scope<'s> {
     pub results: Option<&'s Results>,
     /// In ORDER BY and its kin, the selected columns, which come before the input's.
     pub selected: Option<&'s Names>,
-    /// In HAVING, the select list, whose aliases come after the grouping keys.
+    /// In HAVING and OVER, the select list, whose aliases come after the grouping keys.
     pub items: &'s [ast::SelectItem],
 }
 
@@ -175,11 +180,17 @@ impl<'s> Scope<'s> {
         {
             return Ok(Some(column.value.clone()));
         }
-        match (self.names.find(table, name)?, self.outer) {
+        // After GROUP BY, a name that two tables have means the one that is a key.
+        let key = self.names.find_among(table, name, |column| self.grouped.is_some_and(|grouped| grouped.key(&column.value).is_some()))?;
+        match (key.map_or_else(|| self.names.find(table, name), |key| Ok(Some(key)))?, self.outer) {
             (Some(column), _) => self.value(column).map(Some),
             (None, Some(outer)) => outer.column(table, name),
             (None, None) => Ok(None),
         }
+    }
+
+    pub fn result(&self, call: &ast::Call) -> Option<&Typed> {
+        self.results.and_then(|results| results.get(&call.name.span.start)).or_else(|| self.outer?.result(call))
     }
 
     pub fn has_table(&self, table: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Walking the syntax of an expression.
 
-use skep_hiveql::ast::{Expr, ExprKind, Window};
+use skep_hiveql::ast::{Expr, ExprKind, Query, Window};
 use skep_schemas::{Error, Result};
 
 /// The expressions directly inside `expr`, a window's included, and a subquery's not.
@@ -45,10 +45,17 @@ pub fn visit<'e>(expr: &'e Expr, visit: &mut impl FnMut(&'e Expr) -> bool) {
     }
 }
 
+pub fn subquery(expr: &Expr) -> Option<&Query> {
+    match &expr.kind {
+        ExprKind::Exists(query) | ExprKind::Subquery(query) | ExprKind::InSubquery { query, .. } => Some(query),
+        _ => None,
+    }
+}
+
 pub fn find_subquery(expr: &Expr) -> Option<&Expr> {
     let mut found = None;
     visit(expr, &mut |part| {
-        if matches!(part.kind, ExprKind::Exists(_) | ExprKind::Subquery(_) | ExprKind::InSubquery { .. }) {
+        if subquery(part).is_some() {
             found.get_or_insert(part);
         }
         found.is_none()

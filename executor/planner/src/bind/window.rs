@@ -65,7 +65,7 @@ impl Planner<'_> {
             let scope = Scope { results: Some(results), ..scope };
 
             let mut slot = |planner: &mut Self, expr: &Expr| {
-                let value = planner.expr(expr, scope, plan)?;
+                let value = planner.expr(expr, Scope { items: &select.items, ..scope }, plan)?;
                 Ok(value.constant().is_none().then(|| computed.slot(&mut planner.slots, "key", value)))
             };
             let partition_by: Vec<Option<Slot>> =
@@ -103,7 +103,7 @@ impl Planner<'_> {
         let (name, kind) = self.resolve_function(&call.name)?;
         let frame = frame(over)?;
         if kind == Kind::Aggregate {
-            let aggregate = self.aggregate(call, scope, plan)?;
+            let aggregate = self.aggregate(call, skep_functions::Scope::Window, scope, plan)?;
             let arguments =
                 aggregate.args.iter().map(|argument| computed.raw(&mut self.slots, "argument", argument.clone()));
             let arguments = arguments.collect::<Result<_>>()?;
