@@ -108,6 +108,7 @@ declare! {
     MAX_DYNAMIC_PARTITIONS: i64 = "hive.exec.max.dynamic.partitions", "1000", "The most partitions that one dynamic insert may write.";
     ERROR_ON_EMPTY_PARTITION: bool = "hive.error.on.empty.partition", "false", "Fail a dynamic insert that writes no rows.";
     INSERT_INTO_EXTERNAL: bool = "hive.insert.into.external.tables", "true", "Allow inserts into external tables.";
+    CHECK_PARTITION_VALUES: bool = "hive.typecheck.on.insert", "true", "Convert the values of a PARTITION clause to their keys' types; if not, they stay as written.";
     MAPRED_MODE: String = "hive.mapred.mode", "", "`strict` turns all the `hive.strict.checks` on, and `nonstrict` turns them off.";
     STRICT_CARTESIAN: bool = "hive.strict.checks.cartesian.product", "false", "Refuse joins that have no equality between their sides.";
     STRICT_PARTITION_FILTER: bool = "hive.strict.checks.no.partition.filter", "false", "Refuse to read a partitioned table with no filter on its keys.";

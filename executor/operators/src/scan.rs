@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -35,6 +35,8 @@ pub enum Source {
     FileName,
     /// Where the row's line or row group starts in its file.
     Offset,
+    /// A number that no other row of the scan has.
+    RowId,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,6 +50,7 @@ pub struct Piece {
 enum Filler {
     Read { position: usize, conversion: Option<(HiveType, HiveType)> },
     Constant { value: ScalarValue, repeated: ArrayRef },
+    Count { next: i64 },
 }
 
 /// The value of a partition key. As in Hive, that of the default partition is NULL unless the key is a STRING.
@@ -61,14 +64,19 @@ pub fn key_value(text: &str, ty: &HiveType) -> skep_schemas::Result<ScalarValue>
 impl Scan {
     pub(crate) fn start(&self, partition: usize, schema: SchemaRef, strays: Arc<Strays>) -> Batches {
         let (columns, zone) = (self.columns.clone(), self.zone);
-        let pieces = stream::iter(self.tasks[partition].clone());
-        pieces.map(move |piece| piece.read(&columns, &schema, zone, &strays).map(stream::iter)).try_flatten().boxed()
+        let pieces =
+            stream::iter((self.tasks[..partition].iter().map(Vec::len).sum()..).zip(self.tasks[partition].clone()));
+        pieces
+            .map(move |(number, piece)| piece.read(number, &columns, &schema, zone, &strays).map(stream::iter))
+            .try_flatten()
+            .boxed()
     }
 }
 
 impl Piece {
     fn read(
         &self,
+        number: usize,
         columns: &[(Source, HiveType)],
         schema: &SchemaRef,
         zone: TimeZone,
@@ -87,6 +95,10 @@ impl Piece {
                 Source::Offset => {
                     fillers.push(Filler::Read { position: projection.len(), conversion: None });
                     projection.push(skep_storage::ROW_OFFSET);
+                    continue;
+                }
+                Source::RowId => {
+                    fillers.push(Filler::Count { next: (number as i64) << 36 });
                     continue;
                 }
                 Source::Stored(_) => ScalarValue::try_new_null(&arrow_type(ty))?,
@@ -111,6 +123,10 @@ impl Filler {
             Self::Read { position, conversion: None } => Ok(read.column(*position).clone()),
             Self::Read { position, conversion: Some((from, to)) } => {
                 cast_array(read.column(*position), from, to, zone).engine()
+            }
+            Self::Count { next } => {
+                let first = std::mem::replace(next, *next + read.num_rows() as i64);
+                Ok(Arc::new(Int64Array::from_iter_values(first..*next)))
             }
             Self::Constant { value, repeated } => {
                 if repeated.len() < read.num_rows() {

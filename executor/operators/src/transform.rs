@@ -98,6 +98,8 @@ fn words(command: &str) -> Vec<String> {
         }
         character == ' ' && quote.is_none()
     });
-    let unquoted = |word: &str| ['\'', '"'].iter().find_map(|&quote| word.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(word).to_owned();
+    let unquoted = |word: &str| {
+        ['\'', '"'].iter().find_map(|&quote| word.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(word).to_owned()
+    };
     words.filter(|word| !word.is_empty()).map(unquoted).collect()
 }

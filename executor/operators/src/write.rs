@@ -71,11 +71,13 @@ impl Written {
     }
 }
 
+type Numbered = BTreeMap<u32, (PathBuf, FileWriter)>;
+
 /// The files of one attempt, by partition and number.
 struct Files {
     write: Write,
     directory: PathBuf,
-    open: Mutex<BTreeMap<Vec<String>, BTreeMap<u32, (PathBuf, FileWriter)>>>,
+    open: Mutex<BTreeMap<Vec<String>, Numbered>>,
 }
 
 impl Write {

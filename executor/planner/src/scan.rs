@@ -30,6 +30,8 @@ pub struct Scan {
     /// Only for skipping files and row groups; a filter above applies the conditions that they come from.
     pub ranges: Vec<ColumnRange>,
     pub sample: Option<Sample>,
+    /// If set, the locations of the only files to read.
+    pub only: Option<HashSet<String>>,
     /// Set once the partitions have been chosen.
     pub files: Option<Vec<File>>,
 }
@@ -59,7 +61,7 @@ pub struct File {
 impl Scan {
     pub fn of(table: Arc<Table>) -> Self {
         let (columns, keys, key_conditions, ranges) = Default::default();
-        Self { table, columns, keys, key_conditions, ranges, sample: None, files: None }
+        Self { table, columns, keys, key_conditions, ranges, sample: None, only: None, files: None }
     }
 
     /// Takes over a condition on the partition keys, or else notes its range and hands it back.
@@ -125,7 +127,9 @@ impl Scan {
                 |columns: &[skep_schemas::Column]| columns.iter().map(|column| column.ty.clone()).collect::<Vec<_>>();
             let current = types(layout.columns()) == types(&self.table.storage.columns);
             let partition = Arc::new(name.clone());
-            for file in files.into_iter().filter(|file| self.in_sample(file, storage.buckets.as_ref())) {
+            for file in
+                files.into_iter().filter(|file| self.is_named(file) && self.in_sample(file, storage.buckets.as_ref()))
+            {
                 let statistics = file.statistics.filter(|statistics| current && statistics.layout == *digest);
                 if statistics.as_ref().is_none_or(|statistics| self.may_match(statistics)) {
                     let file = skep_storage::DataFile { path: file.path, name: file.location.0, size: file.size };
@@ -182,6 +186,10 @@ impl Scan {
             physical(condition, &schema)?.evaluate(&keys.skep()?).skep()?.into_array(partitions.len()).skep()?;
         let wanted = as_boolean_array(&wanted).skep()?;
         Ok((0..wanted.len()).map(|row| wanted.is_valid(row) && wanted.value(row)).collect())
+    }
+
+    fn is_named(&self, file: &DataFile) -> bool {
+        self.only.as_ref().is_none_or(|only| only.contains(&file.location.0))
     }
 
     fn in_sample(&self, file: &DataFile, buckets: Option<&Buckets>) -> bool {

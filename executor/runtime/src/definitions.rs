@@ -3,7 +3,7 @@
 use skep_hiveql::ast::{ObjectName, ResourceAction, ResourceKind, Statement};
 use skep_planner::Macro;
 use skep_schemas::catalog::Function;
-use skep_schemas::{Error, Result};
+use skep_schemas::{Error, Result, settings};
 use skep_warehouse::Operation;
 
 use crate::context::Context;
@@ -47,6 +47,8 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
             commit(context, Operation::CreateFunction(function))
         }
         Statement::DropFunction { name, temporary, if_exists } => {
+            let lenient = *if_exists || context.session.settings.get(&settings::IGNORE_MISSING);
+            let missing = || Error::not_found(format!("there is no function {}", name.name.name)).at(name.span);
             if *temporary {
                 if skep_functions::kind(&name.name.name).is_some()
                     && !context.session.definitions.functions.contains_key(&name.name.name)
@@ -55,8 +57,8 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
                         Error::invalid(format!("{} is built in, and cannot be dropped", name.name.name)).at(name.span)
                     );
                 }
-                context.session.definitions.functions.remove(&temporary_name(name)?);
-                return Ok(());
+                let dropped = context.session.definitions.functions.remove(&temporary_name(name)?);
+                return if dropped.is_some() || lenient { Ok(()) } else { Err(missing()) };
             }
             let full = name.resolve(&context.session.database);
             match context
@@ -66,8 +68,8 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
                 .find(|known| known.database == full.database && known.name == full.table)
             {
                 Some(function) => commit(context, Operation::DropFunction(function)),
-                None if *if_exists => Ok(()),
-                None => Err(Error::not_found(format!("there is no function {full}")).at(name.span)),
+                None if lenient => Ok(()),
+                None => Err(missing()),
             }
         }
         Statement::Resource { action, kind, paths } => resource(context, *action, *kind, paths),

@@ -16,7 +16,7 @@ pub fn run(context: &mut Context, options: &[String], statement: &Statement) -> 
     let roots = match (definition, statement) {
         (Some(definition), _) => query::plan(context, definition, false)?.1.roots,
         (_, Statement::Insert(statement)) => insert::plan(context, statement)?.1.roots,
-        _ => return context.print_lines("explain", ["This statement reads no rows, and has no plan.".to_owned()]),
+        _ => return context.print_lines("explain", ["Only queries and inserts have a plan to show.".to_owned()]),
     };
     // As in Hive, ANALYZE runs the plan and keeps nothing that it writes.
     let analyze = options.iter().any(|option| option == "analyze");

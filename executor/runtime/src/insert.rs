@@ -36,13 +36,13 @@ pub struct Delivery {
     numbered: Option<u32>,
 }
 
-enum Place {
+pub enum Place {
     Table(Target, WriteMode),
     Directory(Location),
 }
 
 impl Place {
-    fn with(self, context: &Context, rows: Rows, layout: Layout) -> Result<(Delivery, Destination)> {
+    pub fn with(self, context: &Context, rows: Rows, layout: Layout) -> Result<(Delivery, Destination)> {
         let layout = layout.compressed_as(&context.session.settings)?;
         let target = if let Self::Table(target, _) = &self { Some(target.clone()) } else { None };
         let destination = Destination { rows, layout: layout.clone(), target };
@@ -50,7 +50,7 @@ impl Place {
     }
 }
 
-fn layout_of(table: &Table) -> Layout {
+pub fn layout_of(table: &Table) -> Layout {
     Layout::new(&table.storage, &table.properties)
 }
 
@@ -123,7 +123,11 @@ fn target(context: &Context, name: &TableTarget, listed: &[Ident]) -> Result<Tar
         return Err(Error::invalid(format!("{} is a view, which takes no rows", table.name)));
     }
     if table.kind == TableKind::External && !settings.get(&settings::INSERT_INTO_EXTERNAL) {
-        return Err(Error::denied(format!("{} is external, and {} is off", table.name, settings::INSERT_INTO_EXTERNAL.key)));
+        return Err(Error::denied(format!(
+            "{} is external, and {} is off",
+            table.name,
+            settings::INSERT_INTO_EXTERNAL.key
+        )));
     }
     let mut partition = vec![None; table.partition_keys.len()];
     if let Some(spec) = &name.partition {
@@ -155,7 +159,10 @@ fn target(context: &Context, name: &TableTarget, listed: &[Ident]) -> Result<Tar
             return Err(
                 Error::invalid("dynamic partitions are turned off").hint("set hive.exec.dynamic.partition=true")
             );
-        } else if first == 0 && settings.get(&settings::DYNAMIC_PARTITION_MODE).eq_ignore_ascii_case("strict") {
+        } else if first == 0
+            && name.partition.is_some()
+            && settings.get(&settings::DYNAMIC_PARTITION_MODE).eq_ignore_ascii_case("strict")
+        {
             let error = Error::invalid("strict mode wants a value for at least the first partition key");
             return Err(error.hint("give one, or set hive.exec.dynamic.partition.mode=nonstrict"));
         }
@@ -202,21 +209,20 @@ fn check_mutable(context: &Context, target: &Target) -> Result<()> {
     Err(Error::invalid(format!("{} is immutable, and has rows there already", table.name)).hint("use INSERT OVERWRITE"))
 }
 
-/// Whether two destinations could displace each other's files.
+/// Whether two destinations are sure to displace each other's files.
 fn overlap(first: &Place, second: &Place) -> bool {
     match (first, second) {
         (Place::Directory(first), Place::Directory(second)) => first == second,
         (Place::Table(first, first_mode), Place::Table(second, second_mode)) => {
-            let may_equal = |(a, b): (&Option<String>, &Option<String>)| a.is_none() || b.is_none() || a == b;
             first.table.id == second.table.id
                 && [first_mode, second_mode].contains(&&WriteMode::Overwrite)
-                && first.partition.iter().zip(&second.partition).all(may_equal)
+                && first.partition == second.partition
         }
         _ => false,
     }
 }
 
-fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned, before: Vec<Operation>) -> Result<()> {
+pub fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned, before: Vec<Operation>) -> Result<()> {
     context.repeatable &= !planned.runs_programs;
     let mut written = BTreeMap::new();
     let scratch = query::execute(context, planned.roots, |batch, _| {
@@ -225,6 +231,7 @@ fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned, bef
         Ok(())
     })?;
     let mut change = context.change();
+    let mut touched = BTreeMap::new();
     before.into_iter().for_each(|operation| change.push(operation));
     for (delivery, files) in deliveries.iter().zip(written.into_values()) {
         let mut partitions: BTreeMap<Vec<String>, BTreeMap<u32, NewFile>> = BTreeMap::new();
@@ -248,12 +255,18 @@ fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned, bef
                 }
                 for (values, files) in partitions {
                     let name = PartitionName(target.partition.iter().flatten().cloned().chain(values).collect());
-                    change.write(
-                        &target.table,
-                        name,
-                        *mode,
-                        delivery.complete(files, *mode == WriteMode::Overwrite, &scratch)?,
-                    );
+                    let overwrite = *mode == WriteMode::Overwrite;
+                    if touched
+                        .insert((target.table.id, name.clone()), overwrite)
+                        .is_some_and(|earlier| earlier || overwrite)
+                    {
+                        let path = name.path(&target.table.partition_keys);
+                        return Err(Error::invalid(format!(
+                            "two inserts of the statement write {path} of {}, and one overwrites it",
+                            target.table.name
+                        )));
+                    }
+                    change.write(&target.table, name, *mode, delivery.complete(files, overwrite, &scratch)?);
                 }
             }
         }

@@ -9,10 +9,11 @@ mod definitions;
 mod executors;
 mod explain;
 mod insert;
+mod modify;
 mod query;
 mod show;
 
-use skep_hiveql::ast::Statement;
+use skep_hiveql::ast::{MergeAction, Statement};
 use skep_schemas::{ErrorKind, Result, Version};
 
 pub use context::{Output, Request, Session};
@@ -57,6 +58,11 @@ fn dispatch(context: &mut Context, statement: &Statement) -> Result<()> {
     match statement {
         Statement::Query(query) => query::run(context, query),
         Statement::Insert(statement) => insert::run(context, statement),
+        Statement::Update { table, assignments, filter } => {
+            modify::rows(context, table, filter.as_ref(), MergeAction::Update(assignments.clone()))
+        }
+        Statement::Delete { table, filter } => modify::rows(context, table, filter.as_ref(), MergeAction::Delete),
+        Statement::Merge(merge) => modify::merge(context, merge),
         Statement::Explain { options, statement } => explain::run(context, options, statement),
         Statement::Show(statement) => show::show(context, statement),
         Statement::Describe(statement) => show::describe(context, statement),

@@ -24,16 +24,6 @@ pub fn run(context: &mut Context, query: &Query) -> Result<()> {
     execute(context, planned.roots, |batch, output| output.rows(&batch)).map(drop)
 }
 
-/// All the rows of a query, in memory.
-pub fn collect(context: &mut Context, query: &Query) -> Result<(Vec<Column>, Vec<RecordBatch>)> {
-    let ((columns, planned), mut batches) = (plan(context, query, false)?, Vec::new());
-    execute(context, planned.roots, |batch, _| {
-        batches.push(batch);
-        Ok(())
-    })?;
-    Ok((columns, batches))
-}
-
 /// Runs plans in the session's queue. The files that they write last as long as the folder that this gives.
 pub fn execute(
     context: &mut Context,

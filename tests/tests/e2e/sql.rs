@@ -38,7 +38,9 @@ fn check(script: &Path, restore: bool) -> Vec<String> {
         }
     });
     let name = script.file_name().unwrap().display();
-    wrong.map(|((line, expected), result)| format!("{name}:{line}\n{}\nbut got\n{result}", expected.join("\n"))).collect()
+    wrong
+        .map(|((line, expected), result)| format!("{name}:{line}\n{}\nbut got\n{result}", expected.join("\n")))
+        .collect()
 }
 
 fn check_all(restore: bool) {

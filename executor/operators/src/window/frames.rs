@@ -73,7 +73,7 @@ impl Frame {
                     Some(by @ ..0) => seek(&mut high, by, Ordering::Equal).unwrap_or(peers.start),
                     Some(by) => seek(&mut high, by, Ordering::Greater).unwrap_or(peers.end),
                 };
-peers.clone().for_each(|_| push(start, end));
+                peers.clone().for_each(|_| push(start, end));
             }
         }
         Ok(ranges)

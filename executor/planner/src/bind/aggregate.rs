@@ -71,7 +71,7 @@ impl Planner<'_> {
         }
         let mut calls: Vec<(Slot, AggregateCall)> = Vec::new();
         let place = if keys.is_empty() { Place::Whole } else { Place::Groups };
-let (mut known, mut finishes) = (HashMap::new(), Vec::new());
+        let (mut known, mut finishes) = (HashMap::new(), Vec::new());
         for (call, part) in found {
             let aggregate = self.aggregate(call, place, scope, plan).map_err(|error| error.at(part.span))?;
             let argument = |argument: &Expr| match argument {
@@ -113,7 +113,7 @@ let (mut known, mut finishes) = (HashMap::new(), Vec::new());
             key = &select.items[index].expr;
         }
         walk::refuse_subqueries(key)?;
-        self.expr(key, scope, &mut Plan::one_row())
+        self.expr(key, Scope { items: &select.items, ..scope }, &mut Plan::one_row())
     }
 
     pub(super) fn aggregate(&mut self, call: &Call, place: Place, scope: Scope, plan: &mut Plan) -> Result<Aggregate> {

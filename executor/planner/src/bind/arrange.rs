@@ -56,7 +56,11 @@ impl Planner<'_> {
             return Ok(rows);
         }
         let Arrangement { order_by, cluster_by, distribute_by, sort_by, limit } = arrangement;
-        let clauses = [order_by.first().map(|item| &item.expr), cluster_by.first(), distribute_by.first().or(sort_by.first().map(|item| &item.expr))];
+        let clauses = [
+            order_by.first().map(|item| &item.expr),
+            cluster_by.first(),
+            distribute_by.first().or(sort_by.first().map(|item| &item.expr)),
+        ];
         if let Some(second) = clauses.into_iter().flatten().nth(1) {
             let error = Error::invalid("ORDER BY and CLUSTER BY go with no other clause that sorts or distributes");
             return Err(error.at(second.span));

@@ -7,6 +7,7 @@ mod correlate;
 mod expression;
 mod generate;
 mod insert;
+mod modify;
 mod query;
 mod relation;
 mod scope;
@@ -27,10 +28,11 @@ use skep_functions::{CallContext, Typed};
 use skep_hiveql::ast;
 use skep_schemas::catalog::BucketingVersion;
 use skep_schemas::partition::DEFAULT_PARTITION;
-use skep_schemas::{Column, Error, HiveType, Result, Settings, Table};
+use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, settings};
 use skep_warehouse::{DataFile, Snapshot};
 
 pub use insert::{Destination, Target};
+pub use modify::Modification;
 
 use self::query::Cte;
 use self::scope::{Names, Scope};
@@ -214,8 +216,9 @@ impl<'a> Planner<'a> {
         if value.ty == HiveType::Void || matches!(value.constant_text(), Some("" | DEFAULT_PARTITION)) {
             return Ok(DEFAULT_PARTITION.to_owned());
         }
-        let value = skep_functions::cast(value, &key.ty, self.call).map_err(|error| error.at(expr.span))?;
-        let text = value.constant().map(|constant| skep_functions::scalar_to_text(constant, &key.ty)).transpose()?;
+        let ty = if self.settings.get(&settings::CHECK_PARTITION_VALUES) { &key.ty } else { &HiveType::String };
+        let value = skep_functions::cast(value, ty, self.call).map_err(|error| error.at(expr.span))?;
+        let text = value.constant().map(|constant| skep_functions::scalar_to_text(constant, ty)).transpose()?;
         let misfit =
             || Error::invalid(format!("this is no value for the partition key {} of type {}", key.name, key.ty));
         text.flatten().ok_or_else(|| misfit().at(expr.span))

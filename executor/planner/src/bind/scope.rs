@@ -151,7 +151,7 @@ pub struct Scope<'s> {
     pub results: Option<&'s Results>,
     /// In ORDER BY and its kin, the selected columns, which come before the input's.
     pub selected: Option<&'s Names>,
-    /// In HAVING and OVER, the select list, whose aliases come after the grouping keys.
+    /// In GROUP BY, HAVING and OVER, the select list, whose aliases come after the columns.
     pub items: &'s [ast::SelectItem],
 }
 
@@ -181,7 +181,9 @@ impl<'s> Scope<'s> {
             return Ok(Some(column.value.clone()));
         }
         // After GROUP BY, a name that two tables have means the one that is a key.
-        let key = self.names.find_among(table, name, |column| self.grouped.is_some_and(|grouped| grouped.key(&column.value).is_some()))?;
+        let key = self.names.find_among(table, name, |column| {
+            self.grouped.is_some_and(|grouped| grouped.key(&column.value).is_some())
+        })?;
         match (key.map_or_else(|| self.names.find(table, name), |key| Ok(Some(key)))?, self.outer) {
             (Some(column), _) => self.value(column).map(Some),
             (None, Some(outer)) => outer.column(table, name),

@@ -102,6 +102,8 @@ impl Planner<'_> {
     }
 
     pub(super) fn items(&mut self, items: &[SelectItem], scope: Scope, plan: &mut Plan) -> Result<Vec<Item>> {
+        let aliases: hashbrown::HashSet<&String> =
+            items.iter().flat_map(|item| &item.aliases).map(|alias| &alias.name).collect();
         let mut bound = Vec::new();
         for item in items {
             if let Some(columns) = self.expansion(&item.expr, scope)? {
@@ -117,7 +119,11 @@ impl Planner<'_> {
             }
             let name = match (&item.aliases[..], &item.expr.kind) {
                 ([name], _) | ([], ExprKind::Column(name) | ExprKind::Field(_, name)) => name.name.clone(),
-                ([], _) => format!("_c{}", bound.len()),
+                // As in Hive, a made-up name gives way to an alias that has taken it.
+                ([], _) => (bound.len()..)
+                    .map(|number| format!("_c{number}"))
+                    .find(|name| !aliases.contains(name))
+                    .unwrap_or_default(),
                 _ => return Err(Error::invalid("only a table function takes several aliases").at(item.expr.span)),
             };
             bound.push(Item { name, table: None, value: self.expr(&item.expr, scope, plan)? });

@@ -13,7 +13,17 @@ use super::{Output, Planner, Rows};
 use crate::plan::{Node, Plan};
 
 impl Planner<'_> {
-    /// In an insert, each value is converted on its own to the column that it feeds, and may be the word DEFAULT.
+    /// A value of a VALUES row, which for a table's column may be the word DEFAULT.
+    pub(super) fn value_for(&mut self, cell: &Expr, column: Option<(&Table, &Column)>, names: &Names) -> Result<Typed> {
+        match (&cell.kind, column) {
+            (ExprKind::Column(word), Some((table, column))) if word.name == "default" && !word.quoted => {
+                self.default_value(table, column)
+            }
+            _ => self.plain(cell, names),
+        }
+    }
+
+    /// In an insert, each value is converted on its own to the column that it feeds.
     pub(super) fn values(&mut self, rows: &[Vec<Expr>], fed: Option<(&Table, &[Column])>) -> Result<Rows> {
         let width = rows.first().map_or(0, Vec::len);
         let fed = fed.filter(|(_, columns)| columns.len() == width);
@@ -24,12 +34,7 @@ impl Planner<'_> {
                     .at(first.span));
             }
             for (index, cell) in row.iter().enumerate() {
-                let value = match (&cell.kind, fed) {
-                    (ExprKind::Column(word), Some((table, fed))) if word.name == "default" && !word.quoted => {
-                        self.default_value(table, &fed[index])?
-                    }
-                    _ => self.plain(cell, &nothing)?,
-                };
+                let value = self.value_for(cell, fed.map(|(table, fed)| (table, &fed[index])), &nothing)?;
                 columns[index].push(value);
             }
         }

@@ -129,6 +129,10 @@ impl Estimates {
         names_in(expr).into_iter().map(|name| Some(self.slots.get(name)?.distinct)).product()
     }
 
+    pub(super) fn is_counted<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> bool {
+        names.into_iter().all(|name| self.slots.get(name).is_some_and(|values| values.counted))
+    }
+
     pub fn groups(&self, keys: &[Slot], rows: f64) -> f64 {
         keys.iter().map(|key| self.distinct(&key.expr()).unwrap_or(rows)).product::<f64>().min(rows)
     }
@@ -148,11 +152,9 @@ impl Estimates {
                 rest *= self.share(condition).max(UNKNOWN_SHARE);
                 continue;
             };
-            let counted =
-                |expr| names_in(expr).iter().all(|name| self.slots.get(*name).is_some_and(|values| values.counted));
             let sides = [self.distinct(pair.left).unwrap_or(left), self.distinct(pair.right).unwrap_or(right)];
             // With no counts, take the side that began smaller for the one whose key is unique.
-            let values = match counted(pair.left) && counted(pair.right) {
+            let values = match self.is_counted(names_in(condition)) {
                 true => sides[0].min(left).max(sides[1].min(right)).max(sides[0].min(sides[1])),
                 false => sides[0].min(sides[1]),
             };

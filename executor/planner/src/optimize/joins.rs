@@ -6,12 +6,13 @@ use hashbrown::HashMap;
 
 use super::Estimates;
 use crate::expressions::{equality, names_in};
-use crate::plan::{Node, Plan};
+use crate::plan::{Node, Plan, Slot};
 
 /// Reorders the joins of `plan`, and estimates the rows of all its nodes.
 pub fn reorder(plan: &mut Plan, estimates: &mut Estimates) {
     if !is_free(plan) {
         plan.inputs.iter_mut().for_each(|input| reorder(input, estimates));
+        drop_repeats(plan, estimates);
         return estimates.estimate(plan);
     }
     let (mut leaves, mut conditions) = (Vec::new(), Vec::new());
@@ -43,6 +44,25 @@ pub fn reorder(plan: &mut Plan, estimates: &mut Estimates) {
         }
     }
     *plan = parts.into_iter().flatten().next().unwrap_or_else(Plan::one_row);
+}
+
+/// A semi, anti or mark join visits every pair of matching rows, though one would do. Unless statistics say that the
+/// pairs are few, its right side is made distinct first.
+fn drop_repeats(plan: &mut Plan, estimates: &mut Estimates) {
+    let Node::Join { kind: JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark, conditions, .. } = &plan.node
+    else {
+        return;
+    };
+    let ([left, right], used) = (&mut plan.inputs[..], plan.node.used()) else { return };
+    let keys: Vec<Slot> = right.slots.iter().filter(|slot| used.contains(&slot.name())).cloned().collect();
+    let few_pairs = estimates.is_counted(used.iter().copied())
+        && estimates.join(left.rows, right.rows, conditions.iter(), &left.names()) <= 4.0 * (left.rows + right.rows);
+    let distinct_already =
+        matches!(&right.node, Node::Aggregate { keys: own, .. } if own.iter().all(|key| keys.contains(key)));
+    if !(few_pairs || distinct_already || keys.is_empty()) {
+        *right = right.take().distinct(&keys);
+        estimates.estimate(right);
+    }
 }
 
 fn is_free(plan: &Plan) -> bool {

@@ -75,9 +75,9 @@ impl Forest {
                 Ok(())
             });
         };
-        for id in 0..self.shared.len() {
+        for (id, &count) in readers.iter().enumerate() {
             let mut plan = self.shared[id].take();
-            if readers[id] > 0 {
+            if count > 0 {
                 inline(&mut plan, &mut self.shared);
                 self.shared[id] = plan;
             }

@@ -169,7 +169,7 @@ pub(super) fn link(from: &Path, to: &Path) -> Result<()> {
     fs::canonicalize(from).and_then(|real: PathBuf| fs::hard_link(real, to)).or_else(|_| copy(from, to))
 }
 
-fn removals(files: &[DataFile]) -> Vec<Operation> {
+pub(crate) fn removals(files: &[DataFile]) -> Vec<Operation> {
     let mut directories = BTreeMap::<Option<Location>, Vec<_>>::new();
     for DataFile { location, name, size, modified, .. } in files {
         directories

@@ -21,6 +21,7 @@ use skep_schemas::{Error, Result};
 use skep_warehouse::Operation;
 
 pub(crate) use self::formats::storage;
+pub(crate) use self::load::removals;
 use crate::context::Context;
 
 pub(crate) fn run(context: &mut Context, statement: &Statement) -> Result<()> {
@@ -51,9 +52,6 @@ pub(crate) fn run(context: &mut Context, statement: &Statement) -> Result<()> {
             export::import(context, *external, target.as_ref(), path, location.as_deref())
         }
         Statement::Dfs(words) => dfs::run(context, words),
-        Statement::Update { .. } | Statement::Delete { .. } | Statement::Merge(_) => {
-            Err(Error::unsupported("UPDATE, DELETE and MERGE are not supported").hint("use INSERT OVERWRITE"))
-        }
         Statement::Transaction(_) => Err(Error::unsupported("transactions of several statements are not supported")),
         Statement::Lock { .. } => {
             Err(Error::unsupported("Skep takes no locks").hint("each statement is atomic without them"))

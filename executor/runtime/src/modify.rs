@@ -1,0 +1,72 @@
+//! UPDATE, DELETE and MERGE: replaces the files that hold affected rows, and leaves all others.
+
+use arrow::array::AsArray;
+use hashbrown::HashSet;
+use itertools::Itertools;
+use skep_hiveql::ast::{self, Merge, MergeAction, ObjectName};
+use skep_planner::{Modification, Target};
+use skep_schemas::catalog::Location;
+use skep_schemas::{Error, Result, Table};
+use skep_warehouse::WriteMode;
+
+use crate::context::Context;
+use crate::insert::{self, Place};
+use crate::{commands, query};
+
+pub fn merge(context: &mut Context, merge: &Merge) -> Result<()> {
+    let count = |test: fn(&MergeAction) -> bool| merge.clauses.iter().filter(|(_, action)| test(action)).count();
+    let updates = count(|action| matches!(action, MergeAction::Update(_)));
+    let deletes = count(|action| matches!(action, MergeAction::Delete));
+    if updates > 1 || deletes > 1 {
+        return Err(Error::invalid("MERGE takes one UPDATE and one DELETE at most"));
+    } else if updates + deletes == 2 && merge.clauses[0].0.is_none() {
+        return Err(Error::invalid("the first of two WHEN MATCHED clauses needs an AND"));
+    }
+    let (table, source) = (context.table(&merge.table)?, Some((&merge.source, &merge.on)));
+    run(
+        context,
+        &Modification { table, name: &merge.table, alias: merge.alias.as_ref(), source, clauses: &merge.clauses },
+    )
+}
+
+/// UPDATE or DELETE.
+pub fn rows(context: &mut Context, name: &ObjectName, filter: Option<&ast::Expr>, action: MergeAction) -> Result<()> {
+    let table = context.table(name)?;
+    run(context, &Modification { table, name, alias: None, source: None, clauses: &[(filter.cloned(), action)] })
+}
+
+fn check(table: &Table) -> Result<()> {
+    let is = |key: &str, value: &str| table.properties.get(key).is_some_and(|set| set.eq_ignore_ascii_case(value));
+    if is("transactional", "true") && !is("transactional_properties", "insert_only") {
+        return Ok(());
+    }
+    let error =
+        Error::invalid(format!("{} is not transactional, so its rows cannot be updated or deleted", table.name));
+    Err(error.hint(format!("ALTER TABLE {} SET TBLPROPERTIES ('transactional'='true')", table.name)))
+}
+
+fn run(context: &mut Context, change: &Modification) -> Result<()> {
+    let table = &change.table;
+    check(table).map_err(|error| error.at(change.name.span))?;
+    let (mut planner, mut affected) = (context.planner(), HashSet::new());
+    if let Some(files) = planner.affected_files(change)? {
+        let planned = planner.select(files)?;
+        context.repeatable &= !planned.runs_programs;
+        query::execute(context, planned.roots, |batch, _| {
+            affected.extend(batch.column(0).as_string_view().iter().flatten().map(str::to_owned));
+            Ok(())
+        })?;
+    }
+    let directories = affected.iter().filter_map(|file| Location(file.clone()).parent()).unique().collect_vec();
+    let files = context.snapshot.files_in(&directories)?.into_iter().flatten();
+    let files = files.filter(|file| affected.contains(&file.location.0)).unique_by(|file| file.location.clone());
+    let removals = commands::removals(&files.collect_vec());
+
+    let mut planner = context.planner();
+    let rows = [Some(planner.rewritten(change, affected)?), planner.inserted(change)?];
+    let place = || Place::Table(Target::new(table.clone(), vec![None; table.partition_keys.len()]), WriteMode::Append);
+    let deliveries = rows.into_iter().flatten().map(|rows| place().with(context, rows, insert::layout_of(table)));
+    let (deliveries, destinations) = deliveries.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+    let planned = planner.write(destinations)?;
+    insert::write(context, deliveries, planned, removals)
+}

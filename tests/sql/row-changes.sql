@@ -1,0 +1,45 @@
+create table t (id int, v int, note string default 'new') partitioned by (p string) stored as parquet
+tblproperties ('transactional' = 'true');
+insert into t partition (p = 'a') values (1, 10, 'x'), (2, 20, 'y');
+insert into t partition (p = 'a') values (3, null, 'z');
+insert into t partition (p = 'b') values (4, 40, 'w');
+
+-- Only the file that holds the row is replaced, and SET sees the row as it was.
+update t set v = v + 1, note = concat(note, v) where id = 2;
+select id, v, note, regexp_extract(input__file__name, '[^/]*$', 0) from t order by id;
+--> 1	10	x	000000_0
+--> 2	21	y20	000000_0
+--> 3	NULL	z	000000_0_copy_1
+--> 4	40	w	000000_0
+
+-- A row for which the condition is NULL stays.
+delete from t where v > (select avg(v) from t);
+select id from t order by id;
+--> 1
+--> 2
+--> 3
+
+create table s (id int, v int);
+insert into s values (1, null), (2, 5), (9, 90), (8, -1);
+merge into t using s on t.id = s.id
+when matched and s.v is null then delete
+when matched then update set v = t.v + s.v
+when not matched and s.v > 0 then insert values (s.id, s.v, default, 'c');
+select * from t order by id;
+--> 2	26	y20	a
+--> 3	NULL	z	a
+--> 9	90	new	c
+
+insert into s values (2, 6);
+merge into t using s on t.id = s.id when matched then update set v = s.v;
+--> FAILED: more than one row of its source
+
+update t set p = 'q';
+--> FAILED: p is a partition key
+
+delete from s;
+--> FAILED: is not transactional
+
+delete from t;
+select count(*) from t;
+--> 0
