@@ -18,6 +18,9 @@ use skep_schemas::{Error, Result};
 use crate::statistics::Summary;
 use crate::{BATCH_ROWS, Layout};
 
+/// A batch of very long values is encoded in steps of about this size, so that no page or block outgrows its format.
+const STEP_BYTES: usize = 256 << 20;
+
 /// A format's side of a file.
 pub(crate) trait Sink: Send + Sync {
     fn encoder(self: Arc<Self>) -> Box<dyn Encoder>;
@@ -75,10 +78,13 @@ impl PartWriter {
         if given().len() != self.file.types.len() || !given().zip(&self.file.types).all(|(a, b)| a.equals_datatype(b)) {
             return Err(Error::internal(format!("a file of {:?} was given {}", self.file.types, batch.schema())));
         }
-        for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-            match batch.num_rows() {
-                ..=BATCH_ROWS => self.encoder.write(batch)?,
-                rows => self.encoder.write(&batch.slice(start, BATCH_ROWS.min(rows - start)))?,
+        let rows = batch.num_rows();
+        let step = rows.div_ceil(1 + batch.get_array_memory_size() / STEP_BYTES).clamp(1, BATCH_ROWS);
+        for start in (0..rows).step_by(step) {
+            if rows == step {
+                self.encoder.write(batch)?;
+            } else {
+                self.encoder.write(&batch.slice(start, step.min(rows - start)))?;
             }
             self.pending = true;
             if self.encoder.is_full() {

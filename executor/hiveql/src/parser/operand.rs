@@ -257,7 +257,17 @@ impl Parser<'_> {
     }
 
     pub(super) fn partitioning(&mut self) -> Result<(Vec<Expr>, Vec<OrderItem>)> {
+        let first = self.at;
         if let Some(keys) = self.after("CLUSTER BY", Self::keys)? {
+            // The keys are copied, so each level of nesting would double the tree.
+            let inner = self.tokens[first + 1..self.at].windows(2).find(|pair| {
+                [(pair[0], "CLUSTER"), (pair[1], "BY")]
+                    .iter()
+                    .all(|(token, word)| self.source(token.span).eq_ignore_ascii_case(word))
+            });
+            if let Some(inner) = inner {
+                return Err(Error::invalid("CLUSTER BY cannot stand in the keys of another").at(inner[0].span));
+            }
             let ascending = |expr: &Expr| OrderItem { expr: expr.clone(), ascending: true, nulls_first: true };
             let order = keys.iter().map(ascending).collect();
             return Ok((keys, order));
