@@ -7,7 +7,8 @@ use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use skep_runtime::Engine;
 use skep_schemas::{Error, Result, Settings};
-use skep_warehouse::Warehouse;
+use skep_warehouse::{Options, Warehouse};
+use tempfile::TempDir;
 
 use crate::site;
 
@@ -19,24 +20,38 @@ pub struct Service {
     pub directory: PathBuf,
     /// What a session starts with.
     pub settings: Settings,
+    /// Stands in for a home that is not there and is not to be made.
+    _stand_in: Option<TempDir>,
 }
 
 impl Service {
     /// Opens the home that the environment names. `overrides` go on top of `hive-site.xml`.
     pub fn open(overrides: &[(String, String)]) -> Result<Arc<Self>> {
+        Self::open_with(overrides, true)
+    }
+
+    /// The same, but it neither makes the home nor cleans it up.
+    pub fn open_untouched(overrides: &[(String, String)]) -> Result<Arc<Self>> {
+        Self::open_with(overrides, false)
+    }
+
+    fn open_with(overrides: &[(String, String)], tidy: bool) -> Result<Arc<Self>> {
         let mut settings = site::settings()?;
         overrides.iter().try_for_each(|(key, value)| settings.set(key, value))?;
-        let home = directory("SKEP_HOME").or_else(|| Some(std::env::home_dir()?.join(".skep")));
-        let home = home.ok_or_else(|| Error::invalid("there is no home directory").hint("set SKEP_HOME"))?;
+        let home = home()?;
+        let stand_in = (!tidy && !home.exists()).then(TempDir::new).transpose();
+        let stand_in = stand_in.map_err(|cause| Error::io("create a folder in", &std::env::temp_dir(), cause))?;
+        let home = stand_in.as_ref().map_or(&*home, TempDir::path);
         let directory =
             std::env::current_dir().map_err(|cause| Error::io("find", "the working directory".as_ref(), cause))?;
         let tracer = SdkTracerProvider::builder().build().tracer("skep");
         Ok(Arc::new(Self {
-            warehouse: Warehouse::open(&home)?,
+            warehouse: Warehouse::open_with(home, Options { tidy, ..Options::default() })?,
             engine: Engine::default(),
             tracer,
             directory,
             settings,
+            _stand_in: stand_in,
         }))
     }
 }
@@ -44,4 +59,9 @@ impl Service {
 /// The directory that an environment variable names.
 pub(crate) fn directory(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+pub(crate) fn home() -> Result<PathBuf> {
+    let home = directory("SKEP_HOME").or_else(|| Some(std::env::home_dir()?.join(".skep")));
+    home.ok_or_else(|| Error::invalid("there is no home directory").hint("set SKEP_HOME"))
 }

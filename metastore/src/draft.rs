@@ -10,7 +10,7 @@ use skep_schemas::{Error, Result, Version};
 use crate::keys::{Key, Space};
 use crate::projection::Rows;
 use crate::view::Layer;
-use crate::{FORMAT, Metastore, Tip, View, encode, hash, short_hash};
+use crate::{FORMAT, Metastore, Sketch, Tip, View, encode, hash, short_hash};
 
 pub(crate) const SALT: usize = 16;
 
@@ -19,7 +19,7 @@ pub(crate) const SALT: usize = 16;
 #[derive(Debug, Clone)]
 pub struct SideRecord {
     pub digest: Digest,
-    stored: Vec<u8>,
+    pub(crate) stored: Vec<u8>,
 }
 
 impl SideRecord {
@@ -47,7 +47,6 @@ pub struct Draft<'a> {
     tip: Tip,
     batch: WriteBatch,
     appended: Layer,
-    supposed: Layer,
     unpublished: Vec<Version>,
 }
 
@@ -55,8 +54,8 @@ impl Metastore {
     /// Waits for the writer before.
     pub fn draft(&self) -> Draft<'_> {
         let stored = self.tip.lock();
-        let (batch, appended, supposed, unpublished) = Default::default();
-        Draft { store: self, tip: stored.clone(), stored, batch, appended, supposed, unpublished }
+        let (batch, appended, unpublished) = Default::default();
+        Draft { store: self, tip: stored.clone(), stored, batch, appended, unpublished }
     }
 }
 
@@ -66,20 +65,14 @@ impl Draft<'_> {
         self.tip.version
     }
 
-    /// The catalog with the appended commits and the supposed events.
+    /// The catalog with the appended commits.
     pub fn view(&self) -> View<'_> {
-        View { store: self.store, version: self.stored.version, layers: vec![&self.appended, &self.supposed] }
+        View { store: self.store, version: self.stored.version, layers: vec![&self.appended] }
     }
 
-    /// Lets the view show an event of a commit that is still being planned.
-    pub fn suppose(&mut self, event: &Event) -> Result<()> {
-        let rows = Rows::new(Version(self.tip.version.0 + 1), self.tip.time).event(&self.view(), event)?;
-        self.supposed.extend(rows.rows);
-        Ok(())
-    }
-
-    pub fn forget_supposed(&mut self) {
-        self.supposed.clear();
+    /// For planning the next commit.
+    pub fn sketch(&self) -> Sketch<'_> {
+        Sketch { before: self.view(), next: Version(self.tip.version.0 + 1), supposed: Layer::new() }
     }
 
     pub fn append(&mut self, entry: Entry) -> Result<Commit> {
@@ -114,12 +107,13 @@ impl Draft<'_> {
 
     pub(crate) fn append_bytes(&mut self, commit: &Commit, bytes: &[u8]) -> Result<()> {
         let rows = || Rows::new(commit.version, commit.time);
-        self.supposed = rows().origin(&commit.origin)?.rows.into_iter().collect();
+        let mut sketch = self.sketch();
+        sketch.supposed.extend(rows().origin(&commit.origin)?.rows);
         for event in &commit.events {
-            let changed = rows().event(&self.view(), event)?;
-            self.supposed.extend(changed.rows);
+            let changed = rows().event(&sketch.view(), event)?;
+            sketch.supposed.extend(changed.rows);
         }
-        for (object, value) in std::mem::take(&mut self.supposed) {
+        for (object, value) in sketch.supposed {
             self.batch.put(object.clone().at(commit.version), &value);
             self.appended.insert(object, value);
         }

@@ -8,7 +8,7 @@ use skep_schemas::events::FileRecord;
 use skep_schemas::{Result, Version};
 
 use crate::keys::{self, Key, Space};
-use crate::{Head, Metastore, View};
+use crate::{Head, Metastore, Overlay, View};
 
 /// What the log says of one directory.
 #[derive(Debug, Default)]
@@ -68,6 +68,11 @@ impl View<'_> {
         self.all(tree(Space::Changed, root))
     }
 
+    /// The last version that changed the table, its partitions or its files.
+    pub fn last_touch(&self, table: TableId) -> Result<Option<Version>> {
+        self.get(&Key::new(Space::History).id(table.0))
+    }
+
     /// The tables whose roots are `root` or below it.
     pub fn roots_below(&self, root: &Location) -> Result<Vec<(Location, TableId)>> {
         self.all(tree(Space::Root, root))
@@ -86,25 +91,35 @@ impl View<'_> {
 }
 
 impl Metastore {
-    /// The directories in and below `root` for a reader whose snapshot is `head`.
-    ///
-    /// Skep adopts what others put in a directory before it changes it. So if it has changed since, the version just
-    /// before that change has all that the reader would have found by listing.
-    pub fn directories(&self, head: &Head, root: &Location) -> Result<BTreeMap<Location, DirectoryState>> {
-        let mut directories = BTreeMap::<_, DirectoryState>::new();
-        for (location, file) in self.at(head.version).files_below(root)? {
+    /// The directories in and below `root` for a reader whose snapshot is `head` and `overlay`.
+    pub fn directories(
+        &self,
+        head: &Head,
+        overlay: &Overlay,
+        root: &Location,
+    ) -> Result<BTreeMap<Location, DirectoryState>> {
+        let (view, mut directories) = (self.under(head.version, overlay), BTreeMap::<_, DirectoryState>::new());
+        for (location, file) in view.files_below(root)? {
             directories.entry(location).or_default().files.push(file);
         }
-        for (location, last) in self.at(Version(u64::MAX)).last_changes(root)? {
-            if last > head.version {
-                let next = self.first_change_after(&location, head.version)?.unwrap_or(last);
-                let files = self.at(Version(next.0 - 1)).files(&location)?;
-                directories.insert(location, DirectoryState { files, unsettled: true });
-            } else if head.unpublished.contains(&last) {
+        let is_supposed = |location: &Location| view.supposed(&directory(Space::Changed, location)).is_some();
+        for (location, last) in self.under(Version(u64::MAX), overlay).last_changes(root)? {
+            if is_supposed(&location) || last <= head.version && head.unpublished.contains(&last) {
                 directories.entry(location).or_default().unsettled = true;
+            } else if last > head.version {
+                let files = self.files_until_changed(&location, head.version)?.unwrap_or_default();
+                directories.insert(location, DirectoryState { files, unsettled: true });
             }
         }
         Ok(directories)
+    }
+
+    /// What a listing at `version` would have found, if Skep has changed the directory since.
+    ///
+    /// Skep adopts what others put in a directory before it changes it, so the version just before has it all.
+    pub fn files_until_changed(&self, location: &Location, version: Version) -> Result<Option<Vec<FileRecord>>> {
+        let next = self.first_change_after(location, version)?;
+        next.map(|next| self.at(Version(next.0 - 1)).files(location)).transpose()
     }
 
     fn first_change_after(&self, location: &Location, version: Version) -> Result<Option<Version>> {

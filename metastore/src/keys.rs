@@ -15,6 +15,8 @@ pub(crate) enum Space {
     Unpublished = 3,
     /// By name.
     Note = 4,
+    /// By file id, and only ever in a sketch: where a file is that has not reached the store.
+    Source = 5,
 
     // The views. Each key ends with a version.
     /// A statement's id: the version that it committed.

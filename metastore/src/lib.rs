@@ -21,6 +21,7 @@ mod files;
 mod keys;
 mod partitions;
 mod projection;
+mod sketch;
 mod verify;
 mod view;
 
@@ -39,6 +40,7 @@ use skep_schemas::{Error, ErrorKind, Result, Version};
 pub use draft::{Draft, Entry, SideRecord};
 pub use files::{DirectoryState, Retired};
 pub use partitions::{PartitionRange, Partitions, storage_digest};
+pub use sketch::{Overlay, Sketch};
 pub use view::View;
 
 use crate::keys::{Key, Space};

@@ -68,11 +68,14 @@ impl Rows {
                 self.change(directory)?;
                 self.replace(directory, retired, added)?;
             }
-            Event::FilesAdopted { directory, vanished, found } => self.replace(directory, vanished, found)?,
+            Event::FilesAdopted { directory, vanished, found, .. } => self.replace(directory, vanished, found)?,
             Event::FilesDescribed { directory, files } => {
                 files.iter().try_for_each(|file| self.place(directory, file))?
             }
-            Event::DirectoryCreated(_) | Event::DirectoryRemoved(_) | Event::DirectoryPruned(_) => {}
+            Event::HistoryPurged { .. }
+            | Event::DirectoryCreated(_)
+            | Event::DirectoryRemoved(_)
+            | Event::DirectoryPruned(_) => {}
             Event::DirectoryMoved { from, to } => {
                 for (old, file) in before.files_below(from)? {
                     let new = to.join(old.below(from).unwrap_or_default());

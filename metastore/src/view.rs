@@ -82,7 +82,7 @@ impl View<'_> {
 
     pub(crate) fn get<T: DeserializeOwned>(&self, object: &Key) -> Result<Option<T>> {
         let value = |bytes: &[u8]| (!bytes.is_empty()).then(|| decode(bytes)).transpose();
-        if let Some(bytes) = self.layers.iter().rev().find_map(|layer| layer.get(object)) {
+        if let Some(bytes) = self.supposed(object) {
             return value(bytes);
         }
         let cursor = self.store.cursor(&object.clone().at(self.version), &object.clone().after());

@@ -59,6 +59,11 @@ impl Origin {
 pub struct TableRead {
     pub table: TableId,
     pub partitions: Vec<PartitionName>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+    /// Set if it was read as of an earlier version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<Version>,
 }
 
 /// A partition as it is stored: the many that share a [`Storage`] only name it.
@@ -148,6 +153,7 @@ pub enum Event {
     /// Skep noticed that someone else had.
     FilesAdopted {
         directory: Location,
+        target: Option<Target>,
         vanished: Vec<FileRecord>,
         found: Vec<FileRecord>,
     },
@@ -165,6 +171,12 @@ pub enum Event {
     DirectoryMoved {
         from: Location,
         to: Location,
+    },
+    /// Displaced files of a table, and side records, are erased before their time.
+    HistoryPurged {
+        table: TableId,
+        files: Vec<FileId>,
+        records: Vec<Digest>,
     },
 }
 

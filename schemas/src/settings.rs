@@ -135,6 +135,7 @@ declare! {
     OUTPUT_CODEC: String = "mapreduce.output.fileoutputformat.compress.codec", "org.apache.hadoop.io.compress.DefaultCodec", "The codec for compressed text.";
     PARQUET_COMPRESSION: String = "parquet.compression", "SNAPPY", "The codec for Parquet, where the table's properties name none.";
 
+    AS_OF: String = "skep.as.of", "", "A version or a time, which makes the session a read-only view of the past.";
     LOAD_CHECK: bool = "skep.load.check", "true", "Refuse to load a file that plainly is not the table's.";
     MEMORY_LIMIT: Bytes = "skep.memory.limit", "0", "The memory that a statement's operators may hold; 0 is three quarters of the machine's or its cgroup's.";
     RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";

@@ -11,10 +11,11 @@ use skep_planner::{Definitions, Planner};
 use skep_schemas::catalog::{Location, SessionId, StatementId};
 use skep_schemas::events::Origin;
 use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, Version, settings};
-use skep_warehouse::{Change, Snapshot, Warehouse};
+use skep_warehouse::{Change, Committed, Snapshot, Warehouse};
 use tokio_util::sync::CancellationToken;
 
 use crate::Engine;
+use crate::transactions::Mode;
 
 /// The part of a session that statements read and change.
 pub struct Session {
@@ -28,6 +29,7 @@ pub struct Session {
     pub warehouse: Warehouse,
     /// Macros, temporary functions and added files.
     pub definitions: Definitions,
+    pub(crate) mode: Mode,
 }
 
 impl Session {
@@ -40,6 +42,7 @@ impl Session {
             directory,
             warehouse: warehouse.session(),
             definitions: Definitions::default(),
+            mode: Mode::default(),
         }
     }
 }
@@ -109,23 +112,30 @@ impl<'a> Context<'a> {
 
     /// An empty change, made after the statement has read all that it reads.
     pub fn change(&self) -> Change {
-        let origin = Origin {
+        Change::new(&self.snapshot, self.origin()).with_text(self.request.text)
+    }
+
+    pub fn origin(&self) -> Origin {
+        Origin {
             statement: self.request.id,
             session: Some(self.session.id),
             queue: Some(self.session.settings.get(&settings::QUEUE)),
             trace: self.request.trace_id.clone(),
             ..Origin::new(&self.session.user)
-        };
-        Change::new(&self.snapshot, origin).with_text(self.request.text)
+        }
     }
 
     /// The statement's one commit.
     pub fn commit(&mut self, change: Change) -> Result<()> {
         self.check_cancelled()?;
         let committed = self.session.warehouse.commit(change)?;
+        self.acknowledge(committed);
+        Ok(())
+    }
+
+    pub fn acknowledge(&mut self, committed: Committed) {
         self.version = committed.version;
         committed.warning.iter().for_each(|warning| self.output.warning(warning));
-        Ok(())
     }
 
     pub fn check_cancelled(&self) -> Result<()> {

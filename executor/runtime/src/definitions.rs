@@ -102,7 +102,8 @@ fn resource(context: &mut Context, action: ResourceAction, kind: ResourceKind, n
         ResourceAction::Add => {
             for name in names {
                 // Only files are ever opened: no jar is run.
-                let path = if kind == ResourceKind::File { locate(context, name)? } else { name.into() };
+                let path = if kind == ResourceKind::File { locate(context, name) } else { Ok(name.into()) };
+                let path = context.unless_still_to_be_made(path)?.unwrap_or_else(|| name.into());
                 added.retain(|(_, known)| known.file_name() != path.file_name());
                 added.push((name.clone(), path));
             }

@@ -233,7 +233,7 @@ pub fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned,
     let mut change = context.change();
     let mut touched = BTreeMap::new();
     before.into_iter().for_each(|operation| change.push(operation));
-    for (delivery, files) in deliveries.iter().zip(written.into_values()) {
+    for (delivery, files) in deliveries.iter().zip(written.into_values().chain(std::iter::repeat_with(Vec::new))) {
         let mut partitions: BTreeMap<Vec<String>, BTreeMap<u32, NewFile>> = BTreeMap::new();
         for file in files {
             let new = NewFile { statistics: Some(file.statistics), ..delivery.file(file.path, file.number) };
@@ -247,7 +247,10 @@ pub fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned,
             Place::Table(target, mode) => {
                 if target.dynamic().next().is_none() {
                     partitions.entry(Vec::new()).or_default();
-                } else if partitions.is_empty() && context.session.settings.get(&settings::ERROR_ON_EMPTY_PARTITION) {
+                } else if partitions.is_empty()
+                    && !context.is_checking()
+                    && context.session.settings.get(&settings::ERROR_ON_EMPTY_PARTITION)
+                {
                     return Err(Error::data(format!(
                         "the insert gives {} no partition, and hive.error.on.empty.partition is on",
                         target.table.name

@@ -12,6 +12,7 @@ mod insert;
 mod modify;
 mod query;
 mod show;
+mod transactions;
 
 use skep_hiveql::ast::{MergeAction, Statement};
 use skep_schemas::{ErrorKind, Result, Version};
@@ -41,6 +42,7 @@ impl Engine {
         statement: &Statement,
         output: &mut dyn Output,
     ) -> Result<Version> {
+        session.admit(statement)?;
         let mut attempt = 1;
         loop {
             let mut context = Context::new(self, session, request, output)?;
@@ -64,6 +66,7 @@ fn dispatch(context: &mut Context, statement: &Statement) -> Result<()> {
         Statement::Delete { table, filter } => modify::rows(context, table, filter.as_ref(), MergeAction::Delete),
         Statement::Merge(merge) => modify::merge(context, merge),
         Statement::Explain { options, statement } => explain::run(context, options, statement),
+        Statement::Transaction(transaction) => transactions::run(context, *transaction),
         Statement::Show(statement) => show::show(context, statement),
         Statement::Describe(statement) => show::describe(context, statement),
         Statement::CreateFunction { .. }

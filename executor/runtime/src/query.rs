@@ -31,6 +31,9 @@ pub fn execute(
     mut take: impl FnMut(RecordBatch, &mut dyn Output) -> Result<()>,
 ) -> Result<Scratch> {
     let scratch = context.session.warehouse.staging()?;
+    if context.is_checking() {
+        return Ok(scratch);
+    }
     let (settings, cancel, output) = (&context.session.settings, &context.request.cancel, &mut *context.output);
     let warning = context.engine.executors.run(roots, settings, scratch.path(), cancel, |batch| take(batch, output))?;
     warning.iter().for_each(|warning| context.output.warning(warning));

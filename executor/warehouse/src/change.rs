@@ -19,6 +19,10 @@ pub struct Change {
     pub(crate) base: Version,
     pub(crate) reads: Vec<TableRead>,
     pub(crate) operations: Vec<Operation>,
+    /// When the statement or the transaction began, in seconds since the epoch.
+    pub(crate) began: i64,
+    /// Its operations build on one another, though the disk shows none of them before the commit.
+    pub(crate) is_transaction: bool,
     /// The version of the session's temporary tables that the statement saw.
     #[serde(skip)]
     temporary_base: Version,
@@ -128,7 +132,7 @@ pub enum Operation {
 }
 
 impl Operation {
-    fn table(&self) -> Option<&Table> {
+    pub(crate) fn table(&self) -> Option<&Table> {
         match self {
             Self::CreateTable(table)
             | Self::AlterTable { before: table, .. }
@@ -156,7 +160,8 @@ impl Change {
     }
 
     pub(crate) fn at(base: Version, origin: Origin) -> Self {
-        Self { origin, text: None, base, reads: Vec::new(), operations: Vec::new(), temporary_base: Version::default() }
+        let (text, reads, operations, is_transaction, temporary_base) = Default::default();
+        Self { origin, text, base, reads, operations, began: crate::now() / 1000, is_transaction, temporary_base }
     }
 
     pub fn with_text(self, text: impl Into<String>) -> Self {
@@ -195,6 +200,14 @@ impl Change {
             _ => Vec::new(),
         });
         files.map(|file| file.path.clone()).collect()
+    }
+
+    pub(crate) fn new_files(&mut self) -> impl Iterator<Item = &mut NewFile> {
+        self.operations.iter_mut().flat_map(|operation| match operation {
+            Operation::Write { partitions, .. } => partitions.iter_mut().flat_map(|(_, files)| files).collect(),
+            Operation::WriteDirectory { files, .. } => files.iter_mut().collect(),
+            _ => Vec::new(),
+        })
     }
 
     pub(crate) fn moves_directories(&self) -> bool {

@@ -1,10 +1,11 @@
 //! The open catalog, in the one process that holds it: what it answers, to that process and to the others.
 
+use std::path::PathBuf;
 use std::sync::mpsc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use skep_metastore::{Head, Metastore, PartitionRange, Partitions};
+use skep_metastore::{Head, Metastore, Overlay, PartitionRange, Partitions, View};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::{Commit, FileRecord};
 use skep_schemas::{Database, Error, Result, Table, TableName, Version};
@@ -22,20 +23,43 @@ pub(crate) struct Holder {
     writer: Mutex<()>,
 }
 
+/// What a call reads: a version, under a transaction's changes.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct At {
+    pub head: Head,
+    pub overlay: Overlay,
+}
+
 /// What the log says of a directory, with each file's statistics.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct LoggedDirectory {
     pub location: Location,
     /// Whether a listing may be laid over it.
     pub settled: bool,
-    pub files: Vec<(FileRecord, Packed)>,
+    pub files: Vec<LoggedFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LoggedFile {
+    pub record: FileRecord,
+    pub statistics: Packed,
+    /// Where it is, if it is not committed.
+    pub source: Option<PathBuf>,
+}
+
+impl LoggedFile {
+    pub(crate) fn new(view: &View<'_>, record: FileRecord) -> Result<Self> {
+        let stored = record.statistics.as_ref().map_or(Ok(None), |digest| view.side_record(digest))?;
+        let statistics = Packed(stored.and_then(|bytes| postcard::from_bytes(&bytes).ok()));
+        Ok(Self { source: view.source(record.id)?, record, statistics })
+    }
 }
 
 impl Holder {
     /// Most commands only read, and need not wait for the syncs with which RocksDB opens to write.
     pub(crate) fn open(paths: &Paths, options: &Options) -> Result<Self> {
         let Ok(reader) = Self::open_to_read(paths, options) else { return Self::open_to_write(paths, options) };
-        if reader.log.head().unpublished.is_empty() && !retention::is_due(&reader)? {
+        if !options.tidy || reader.log.head().unpublished.is_empty() && !retention::is_due(&reader)? {
             return Ok(reader);
         }
         // On a full disk, queries still run.
@@ -84,49 +108,56 @@ impl Holder {
         receiver.try_recv().map_err(|_| Error::internal("the writer failed during this commit"))?
     }
 
+    pub(crate) fn rehearse(&self, at: At, change: Change) -> Result<commit::Rehearsed> {
+        commit::rehearse(self, &at, &change)
+    }
+
+    pub(crate) fn view<'a>(&'a self, at: &'a At) -> View<'a> {
+        self.log.under(at.head.version, &at.overlay)
+    }
+
     pub(crate) fn head(&self) -> Result<Head> {
         Ok(self.log.head())
     }
 
-    pub(crate) fn databases(&self, at: Version) -> Result<Vec<Database>> {
-        self.log.at(at).databases()
+    pub(crate) fn databases(&self, at: At) -> Result<Vec<Database>> {
+        self.view(&at).databases()
     }
 
-    pub(crate) fn database(&self, at: Version, name: String) -> Result<Option<Database>> {
-        self.log.at(at).database(&name)
+    pub(crate) fn database(&self, at: At, name: String) -> Result<Option<Database>> {
+        self.view(&at).database(&name)
     }
 
-    pub(crate) fn table_names(&self, at: Version, database: String) -> Result<Vec<String>> {
-        Ok(self.log.at(at).table_names(&database)?.into_iter().map(|(name, _)| name).collect())
+    pub(crate) fn table_names(&self, at: At, database: String) -> Result<Vec<String>> {
+        Ok(self.view(&at).table_names(&database)?.into_iter().map(|(name, _)| name).collect())
     }
 
-    pub(crate) fn tables(&self, at: Version, database: String) -> Result<Vec<Table>> {
-        let view = self.log.at(at);
+    pub(crate) fn tables(&self, at: At, database: String) -> Result<Vec<Table>> {
+        let view = self.view(&at);
         view.table_names(&database)?.into_iter().filter_map(|(_, id)| view.table_by_id(id).transpose()).collect()
     }
 
-    pub(crate) fn table(&self, at: Version, name: TableName) -> Result<Option<Table>> {
-        self.log.at(at).table(&name)
+    pub(crate) fn table(&self, at: At, name: TableName) -> Result<Option<Table>> {
+        self.view(&at).table(&name)
     }
 
-    pub(crate) fn functions(&self, at: Version) -> Result<Vec<Function>> {
-        self.log.at(at).functions()
+    pub(crate) fn functions(&self, at: At) -> Result<Vec<Function>> {
+        self.view(&at).functions()
     }
 
-    pub(crate) fn partitions(&self, at: Version, table: TableId, range: PartitionRange) -> Result<Partitions> {
-        self.log.at(at).partitions(table, &range)
+    pub(crate) fn partitions(&self, at: At, table: TableId, range: PartitionRange) -> Result<Partitions> {
+        self.view(&at).partitions(table, &range)
     }
 
-    pub(crate) fn directories(&self, head: Head, roots: Vec<Location>) -> Result<Vec<Vec<LoggedDirectory>>> {
-        let with_statistics = |file: FileRecord| {
-            let stored = file.statistics.as_ref().map_or(Ok(None), |digest| self.log.side_record(digest))?;
-            Ok((file, Packed(stored.and_then(|bytes| postcard::from_bytes(&bytes).ok()))))
-        };
+    pub(crate) fn directories(&self, at: At, roots: Vec<Location>) -> Result<Vec<Vec<LoggedDirectory>>> {
+        let view = self.view(&at);
+        let with_statistics = |record| LoggedFile::new(&view, record);
         let below = |root| {
-            let directories = self.log.directories(&head, root)?.into_iter().map(|(location, state)| {
-                let files = state.files.into_iter().map(with_statistics).collect::<Result<_>>()?;
-                Ok(LoggedDirectory { location, settled: !state.unsettled, files })
-            });
+            let directories =
+                self.log.directories(&at.head, &at.overlay, root)?.into_iter().map(|(location, state)| {
+                    let files = state.files.into_iter().map(with_statistics).collect::<Result<_>>()?;
+                    Ok(LoggedDirectory { location, settled: !state.unsettled, files })
+                });
             directories.collect()
         };
         roots.iter().map(below).collect()

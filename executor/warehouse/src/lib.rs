@@ -28,6 +28,7 @@ mod scratch;
 mod sharing;
 mod snapshot;
 mod store;
+mod transaction;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -48,6 +49,7 @@ pub use skep_metastore::PartitionRange;
 pub use snapshot::{DataFile, Snapshot};
 
 use crate::sharing::Catalog;
+use crate::transaction::Transaction;
 
 /// How a home is kept.
 #[derive(Clone)]
@@ -55,19 +57,22 @@ pub struct Options {
     pub disk: Arc<dyn Disk>,
     /// How long displaced files stay recoverable.
     pub retention: Duration,
+    /// Whether opening the home also finishes publishing and takes a share of clean-up.
+    pub tidy: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { disk: Arc::new(LocalDisk), retention: Duration::from_secs(7 * 24 * 3600) }
+        Self { disk: Arc::new(LocalDisk), retention: Duration::from_secs(7 * 24 * 3600), tidy: true }
     }
 }
 
-/// A handle on a home. Clones share temporary tables; [`Warehouse::session`] makes one that does not.
+/// A handle on a home. Clones share temporary tables and a transaction; [`Warehouse::session`] makes one that does not.
 #[derive(Clone)]
 pub struct Warehouse {
     catalog: Arc<Catalog>,
     temporary: Arc<Mutex<Option<Arc<Temporary>>>>,
+    transaction: Arc<Mutex<Option<Transaction>>>,
 }
 
 /// A session's temporary tables: a second, private catalog in a folder that ends with the session.
@@ -85,12 +90,12 @@ impl Warehouse {
     pub fn open_with(home: &Path, options: Options) -> Result<Self> {
         let catalog = Catalog::new(Paths::create(home, &*options.disk)?, options);
         catalog.head()?;
-        Ok(Self { catalog: Arc::new(catalog), temporary: Arc::default() })
+        Ok(Self { catalog: Arc::new(catalog), temporary: Arc::default(), transaction: Arc::default() })
     }
 
     /// The same home, with temporary tables of its own.
     pub fn session(&self) -> Self {
-        Self { catalog: self.catalog.clone(), temporary: Arc::default() }
+        Self { catalog: self.catalog.clone(), temporary: Arc::default(), transaction: Arc::default() }
     }
 
     pub fn paths(&self) -> &Paths {
@@ -105,8 +110,11 @@ impl Warehouse {
     /// The present, which stays readable for as long as a clone of the snapshot lives.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let temporary = self.temporary.lock().clone();
-        let overlay = temporary.map(|temporary| Snapshot::take(temporary.catalog.clone(), None)).transpose()?;
-        Snapshot::take(self.catalog.clone(), overlay)
+        let temporary = temporary.map(|temporary| Snapshot::take(temporary.catalog.clone(), None)).transpose()?;
+        match &*self.transaction.lock() {
+            Some(transaction) => transaction.snapshot(temporary),
+            None => Snapshot::take(self.catalog.clone(), temporary),
+        }
     }
 
     /// A folder for one statement's new files. Keep it until the commit returns.
@@ -115,15 +123,22 @@ impl Warehouse {
     }
 
     /// Makes all of `change` durable, or none of it. After [`skep_schemas::ErrorKind::Conflict`], plan the statement
-    /// again on a new snapshot.
+    /// again on a new snapshot. Within a transaction, it only becomes a part of that.
     pub fn commit(&self, change: Change) -> Result<Committed> {
         let (lasting, temporary) = change.split_temporary();
-        disk::sync_all(self.catalog.disk(), lasting.staged_files())?;
-        let committed = self.catalog.commit(lasting)?;
+        let committed = match &mut *self.transaction.lock() {
+            Some(transaction) => transaction.add(&self.catalog, lasting)?,
+            None => self.commit_now(lasting)?,
+        };
         if let Some(change) = temporary {
             self.temporary()?.catalog.commit(change)?;
         }
         Ok(committed)
+    }
+
+    fn commit_now(&self, change: Change) -> Result<Committed> {
+        disk::sync_all(self.catalog.disk(), change.staged_files())?;
+        self.catalog.commit(change)
     }
 
     /// A new directory for a temporary table.
@@ -143,6 +158,7 @@ impl Warehouse {
 
     /// Hands the catalog to the other processes, as dropping the last handle does. Call it before `process::exit`.
     pub fn close(&self) {
+        self.transaction.lock().take();
         self.temporary.lock().take();
         self.catalog.release();
     }
@@ -156,4 +172,9 @@ impl Warehouse {
         let catalog = Arc::new(Catalog::new(self.paths().with_state_in(folder.path())?, Options::default()));
         Ok(slot.insert(Arc::new(Temporary { catalog, folder })).clone())
     }
+}
+
+/// Milliseconds since the epoch.
+fn now() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use skep_metastore::Retired;
 use skep_schemas::catalog::{FileId, Location};
@@ -10,7 +10,7 @@ use skep_schemas::events::Origin;
 use skep_schemas::{Error, Result, Version};
 
 use crate::holder::Holder;
-use crate::{Change, Operation, commit, scratch, store};
+use crate::{Change, Operation, commit, now, scratch, store};
 
 /// The file, in a snapshot's scratch folder, whose length is the snapshot's version.
 pub(crate) const PIN: &str = "pin";
@@ -35,10 +35,6 @@ pub(crate) fn clean_up(holder: &Holder, written: usize) {
     let _ = expire(holder, SHARE + written);
     let _ = remove_orphans(holder);
     let _ = notice_deletions(holder);
-}
-
-fn now() -> i64 {
-    UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
 /// Whether there is a share to take, which needs the catalog open to write.

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit};
-use skep_metastore::{Head, PartitionRange};
+use skep_metastore::{Overlay, PartitionRange};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::TableRead;
 use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Database, Error, Partition, PartitionName, Result, Table, TableName, Version};
 
-use crate::holder::LoggedDirectory;
+use crate::holder::{At, LoggedDirectory, LoggedFile};
 use crate::listing::{self, Listed, Stamp, is_hidden};
 use crate::retention::PIN;
 use crate::sharing::Catalog;
@@ -46,7 +46,7 @@ pub struct Snapshot(Arc<State>);
 
 struct State {
     catalog: Arc<Catalog>,
-    head: Head,
+    at: At,
     temporary: Option<Snapshot>,
     /// Holds the pin, and links to the files that are not in the store.
     folder: Scratch,
@@ -54,9 +54,13 @@ struct State {
     open_files: Mutex<Vec<File>>,
     /// Each directory is listed once, so that two scans of a table agree.
     listed: Mutex<HashMap<Location, Vec<DataFile>>>,
-    reads: Mutex<BTreeMap<TableId, BTreeSet<PartitionName>>>,
+    /// All the statements of a transaction share these.
+    reads: Arc<Mutex<Reads>>,
     noted: Mutex<Option<Vec<Arc<Table>>>>,
 }
+
+/// By table and earlier version, the partitions and the columns.
+type Reads = BTreeMap<(TableId, Option<Version>), (BTreeSet<PartitionName>, BTreeSet<String>)>;
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -73,12 +77,26 @@ impl Snapshot {
         let head = catalog.head()?;
         // The version is the pin's length, which changes at once and takes no space.
         file.set_len(head.version.0).map_err(|cause| Error::io("write", &pin, cause))?;
-        let (open_files, listed, reads, noted) = Default::default();
-        Ok(Self(Arc::new(State { catalog, head, temporary, folder, open_files, listed, reads, noted })))
+        Ok(Self::new(catalog, At { head, ..At::default() }, temporary, folder, Arc::default()))
+    }
+
+    /// The same version under a transaction's changes. The transaction keeps this snapshot, and so the pin.
+    pub(crate) fn under(&self, overlay: Overlay, temporary: Option<Snapshot>) -> Result<Self> {
+        let (at, folder) = (At { overlay, ..self.at() }, Scratch::create(&self.paths().scratch())?);
+        Ok(Self::new(self.0.catalog.clone(), at, temporary, folder, self.0.reads.clone()))
+    }
+
+    fn new(catalog: Arc<Catalog>, at: At, temporary: Option<Self>, folder: Scratch, reads: Arc<Mutex<Reads>>) -> Self {
+        let (open_files, listed, noted) = Default::default();
+        Self(Arc::new(State { catalog, at, temporary, folder, open_files, listed, reads, noted }))
+    }
+
+    pub(crate) fn at(&self) -> At {
+        self.0.at.clone()
     }
 
     pub fn version(&self) -> Version {
-        self.0.head.version
+        self.0.at.head.version
     }
 
     pub fn paths(&self) -> &Paths {
@@ -87,11 +105,11 @@ impl Snapshot {
 
     /// All databases, by name. `default` is always there.
     pub fn databases(&self) -> Result<Vec<Database>> {
-        self.0.catalog.databases(self.version())
+        self.0.catalog.databases(self.at())
     }
 
     pub fn find_database(&self, name: &str) -> Result<Option<Database>> {
-        self.0.catalog.database(self.version(), name.to_owned())
+        self.0.catalog.database(self.at(), name.to_owned())
     }
 
     /// The database, or an error that suggests a name.
@@ -105,7 +123,7 @@ impl Snapshot {
 
     /// The names of a database's tables and views, in order.
     pub fn table_names(&self, database: &str) -> Result<Vec<String>> {
-        let mut names = self.0.catalog.table_names(self.version(), database.to_owned())?;
+        let mut names = self.0.catalog.table_names(self.at(), database.to_owned())?;
         if let Some(temporary) = &self.0.temporary {
             names.extend(temporary.table_names(database)?);
             names.sort();
@@ -117,7 +135,7 @@ impl Snapshot {
     /// A database's tables and views, by name.
     pub fn tables(&self, database: &str) -> Result<Vec<Arc<Table>>> {
         let mut tables = self.0.temporary.as_ref().map_or(Ok(Vec::new()), |temporary| temporary.tables(database))?;
-        tables.extend(self.0.catalog.tables(self.version(), database.to_owned())?.into_iter().map(Arc::new));
+        tables.extend(self.0.catalog.tables(self.at(), database.to_owned())?.into_iter().map(Arc::new));
         tables.sort_by(|a, b| a.name.cmp(&b.name));
         tables.dedup_by(|a, b| a.name == b.name);
         Ok(tables)
@@ -127,7 +145,7 @@ impl Snapshot {
     pub fn find_table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
         let found = match self.0.temporary.as_ref().map_or(Ok(None), |temporary| temporary.find_table(name))? {
             Some(table) => Some(table),
-            None => self.0.catalog.table(self.version(), name.clone())?.map(Arc::new),
+            None => self.0.catalog.table(self.at(), name.clone())?.map(Arc::new),
         };
         self.0.noted.lock().iter_mut().for_each(|noted| noted.extend(found.clone()));
         Ok(found)
@@ -151,12 +169,12 @@ impl Snapshot {
 
     /// A database's tables and views, those that temporary tables hide included, and no temporary ones.
     pub fn lasting_tables(&self, database: &str) -> Result<Vec<Table>> {
-        self.0.catalog.tables(self.version(), database.to_owned())
+        self.0.catalog.tables(self.at(), database.to_owned())
     }
 
     /// Permanent functions, by database and name.
     pub fn functions(&self) -> Result<Vec<Function>> {
-        self.0.catalog.functions(self.version())
+        self.0.catalog.functions(self.at())
     }
 
     /// The partitions in `range` (`&PartitionRange::default()` for all), ordered by their values as text. An
@@ -166,7 +184,7 @@ impl Snapshot {
             return Ok(vec![Partition::of(table, PartitionName::default(), table.created_at)]);
         }
         let owner = self.owner(table);
-        owner.0.catalog.partitions(owner.version(), table.id, range.clone())?.expand()
+        owner.0.catalog.partitions(owner.at(), table.id, range.clone())?.expand()
     }
 
     pub fn partition(&self, table: &Table, name: &PartitionName) -> Result<Option<Partition>> {
@@ -179,13 +197,8 @@ impl Snapshot {
     /// This also notes what the statement read, for the conflict rules; so call it even if no partition is left.
     pub fn files(&self, table: &Table, partitions: &[Partition]) -> Result<Vec<Vec<DataFile>>> {
         let owner = self.owner(table);
-        owner
-            .0
-            .reads
-            .lock()
-            .entry(table.id)
-            .or_default()
-            .extend(partitions.iter().map(|partition| partition.name.clone()));
+        let names = partitions.iter().map(|partition| partition.name.clone());
+        owner.0.reads.lock().entry((table.id, None)).or_default().0.extend(names);
         owner.files_in(&partitions.iter().map(|partition| partition.directory(table)).collect::<Result<Vec<_>>>()?)
     }
 
@@ -202,7 +215,7 @@ impl Snapshot {
             // Listing comes first: the log then knows of every commit whose publishing the listing saw.
             let listings =
                 roots.iter().map(|root| listing::tree(self.paths(), root, false)).collect::<Result<Vec<_>>>()?;
-            let logs = self.0.catalog.directories(self.0.head.clone(), roots.clone())?;
+            let logs = self.0.catalog.directories(self.at(), roots.clone())?;
             for (((directory, root), listing), log) in missing.into_iter().zip(&roots).zip(listings).zip(logs) {
                 if let Some(files) = self.overlay(root, listing, log)? {
                     listed.insert(directory.clone(), files);
@@ -224,12 +237,19 @@ impl Snapshot {
         for LoggedDirectory { location, settled, files } in log {
             let on_disk = listing.entry(location.clone()).or_default();
             let mut unknown: HashMap<_, _> = on_disk.drain(..).map(|file| (file.name.clone(), file)).collect();
-            for (record, statistics) in files {
+            for LoggedFile { record, statistics, source } in files {
                 let kept = store::find(self.paths(), &record);
                 if !settled || unknown.get(&record.name).is_some_and(|file| file.is(&record, kept.as_ref())) {
                     unknown.remove(&record.name);
                     let stamp = Stamp::from(&record);
-                    wanted.push((location.join(&record.name), stamp, kept.map(|kept| kept.path), statistics.0));
+                    let kept = match (kept, source) {
+                        (None, Some(source)) => match self.hold(&source, stamp)? {
+                            None => return Ok(None),
+                            held => held,
+                        },
+                        (kept, _) => kept.map(|kept| kept.path),
+                    };
+                    wanted.push((location.join(&record.name), stamp, kept, statistics.0));
                 }
             }
             if settled {
@@ -286,9 +306,12 @@ impl Snapshot {
 
     pub(crate) fn reads(&self) -> Vec<TableRead> {
         let reads = self.0.reads.lock();
-        reads
-            .iter()
-            .map(|(table, names)| TableRead { table: *table, partitions: names.iter().cloned().collect() })
-            .collect()
+        let read = |(&(table, as_of), (partitions, columns)): (_, &(BTreeSet<_>, BTreeSet<_>))| TableRead {
+            table,
+            partitions: partitions.iter().cloned().collect(),
+            columns: columns.iter().cloned().collect(),
+            as_of,
+        };
+        reads.iter().map(read).collect()
     }
 }

@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Define a variable, for ${NAME} or ${hivevar:NAME}
     #[arg(short = 'd', long, visible_alias = "define", value_name = "NAME=VALUE", value_parser = assignment)]
     pub hivevar: Vec<(String, String)>,
+    /// Publish all that the script changes at its end, or nothing if a statement fails
+    #[arg(long)]
+    pub atomic: bool,
     /// Which of Hive's programs to be
     #[arg(long, value_enum, default_value = "cli", hide_default_value = true)]
     pub service: Program,
@@ -60,6 +63,11 @@ pub enum Task {
         #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
         hiveconf: Vec<(String, String)>,
     },
+    /// List the statements of scripts that would fail, and change nothing; it takes the flags above too
+    Check {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
     /// Work with files, as `hadoop fs` does: skep dfs -ls /
     Dfs { words: Vec<String> },
 }
@@ -74,10 +82,11 @@ impl Arguments {
         let mut command = Self::command();
         command.build();
         let (mut given, mut words) = (std::env::args_os(), Vec::<OsString>::new());
+        let mut checked = Vec::new();
         words.extend(given.next());
         while let Some(word) = given.next() {
             let text = word.to_str().unwrap_or_default();
-            if text == "dfs" {
+            if text == "dfs" && checked.is_empty() {
                 words.extend(["dfs".into(), "--".into()].into_iter().chain(given));
                 break;
             }
@@ -90,7 +99,12 @@ impl Arguments {
                     || flag.get_long_and_visible_aliases().is_some_and(|longs| longs.contains(&name))
             });
             let Some(flag) = flag else {
-                words.push(word);
+                // The flags among the files of `check` are the command's own, so they go first.
+                if text == "check" || !checked.is_empty() {
+                    checked.push(word)
+                } else {
+                    words.push(word)
+                }
                 continue;
             };
             words.push(format!("{}{spelt}", if name.len() == 1 { "-" } else { "--" }).into());
@@ -98,6 +112,6 @@ impl Arguments {
                 words.extend(given.next());
             }
         }
-        Self::parse_from(words)
+        Self::parse_from([words, checked].concat())
     }
 }

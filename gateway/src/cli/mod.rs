@@ -1,6 +1,7 @@
 //! The `skep` command.
 
 mod arguments;
+mod check;
 mod interrupts;
 mod shell;
 mod terminal;
@@ -39,7 +40,13 @@ fn run(mut arguments: Arguments) -> Result<ExitCode> {
     if let Some(Task::Serve { hiveconf }) = &mut arguments.task {
         arguments.hiveconf.append(hiveconf);
     }
-    let service = Service::open(&arguments.hiveconf)?;
+    if arguments.atomic && (arguments.task.is_some() || arguments.file.is_none() && arguments.execute.is_empty()) {
+        return Err(Error::invalid("--atomic needs a script").hint("give one with -f or -e"));
+    }
+    let service = match arguments.task {
+        Some(Task::Check { .. }) => Service::open_untouched(&arguments.hiveconf)?,
+        _ => Service::open(&arguments.hiveconf)?,
+    };
     let status = match arguments.task {
         Some(Task::Serve { .. }) => rest::serve(&service).map(|()| ExitCode::SUCCESS),
         _ => Console::new(&service, &arguments).map(|console| console.run(arguments)),
@@ -69,7 +76,11 @@ impl Console {
     }
 
     fn run(mut self, arguments: Arguments) -> ExitCode {
-        match self.work(arguments) {
+        let outcome = self.work(arguments);
+        if self.session.has_uncommitted() {
+            say(format_args!("WARNING: the open transaction is rolled back, so none of its changes are kept"));
+        }
+        match outcome {
             Ok(_) => ExitCode::SUCCESS,
             Err(_) if self.terminal.is_closed() => PIPE_CLOSED.into(),
             Err(failure) if failure.error.kind == ErrorKind::Cancelled => INTERRUPTED.into(),
@@ -84,13 +95,24 @@ impl Console {
                 .interrupts
                 .during(|cancel| self.session.run_built(Statement::Dfs(words), &text, &mut self.terminal, cancel));
         }
-        for path in if arguments.init.is_empty() { startup_files() } else { arguments.init } {
+        let startup = if arguments.init.is_empty() { startup_files() } else { arguments.init };
+        if let Some(Task::Check { files }) = arguments.task {
+            return self.check(&[startup, files].concat(), arguments.silent);
+        }
+        for path in startup {
             if self.interrupts.during(|cancel| self.session.run_file(&path, &mut self.terminal, cancel))?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
         (self.terminal.timing, self.terminal.echo) = (!arguments.silent, arguments.verbose);
         match arguments.file {
+            Some(path) if arguments.atomic => {
+                self.atomically(|session, client, cancel| session.run_file(&path, client, cancel))
+            }
+            None if arguments.atomic => {
+                let script = Script { text: &arguments.execute.join("\n;"), ..Script::default() };
+                self.atomically(|session, client, cancel| session.run_script(script, client, cancel))
+            }
             Some(path) => self.interrupts.during(|cancel| self.session.run_file(&path, &mut self.terminal, cancel)),
             None if !arguments.execute.is_empty() => {
                 self.script(Script { text: &arguments.execute.join("\n;"), ..Script::default() })

@@ -11,7 +11,7 @@ use skep_schemas::Error;
 use skep_schemas::settings::PRINT_DATABASE;
 
 use super::Console;
-use crate::session::{Client, Failure, Outcome, Script};
+use crate::session::{Failure, Outcome, Script};
 
 /// Whether `line`, the last of `text`, ends a statement and starts no other.
 fn is_complete(text: &str, line: &str) -> bool {
@@ -74,8 +74,6 @@ impl Console {
     }
 
     fn unreadable(&mut self, cause: std::io::Error) -> Box<Failure> {
-        let failure = Error::io("read", Path::new("standard input"), cause).into();
-        self.terminal.failed(&failure);
-        Box::new(failure)
+        self.told(Error::io("read", Path::new("standard input"), cause))
     }
 }

@@ -1,5 +1,6 @@
 //! A user's session, and the life of each of its statements.
 
+mod purpose;
 mod variables;
 
 use std::fmt;
@@ -20,6 +21,7 @@ use skep_schemas::settings::IGNORE_ERRORS;
 use skep_schemas::{Column, Error, ErrorKind, HiveType, Result, Settings, Version};
 use tokio_util::sync::CancellationToken;
 
+pub use self::purpose::Purpose;
 use self::variables::Variables;
 use crate::service::Service;
 
@@ -104,6 +106,7 @@ pub struct Session {
     /// What `reset` goes back to.
     initial: Settings,
     variables: Variables,
+    purpose: Purpose,
     access: Access,
 }
 
@@ -120,6 +123,7 @@ impl Session {
             service: service.clone(),
             state: skep_runtime::Session::new(&service.warehouse, user, settings.clone(), service.directory.clone()),
             initial: settings,
+            purpose: Purpose::Run,
             variables: Variables::new(user, access),
             access,
         }
@@ -216,7 +220,9 @@ impl Session {
     pub fn goes_on(&self, outcome: &Outcome) -> bool {
         match outcome {
             Ok(flow) => flow.is_continue(),
-            Err(failure) => failure.error.kind != ErrorKind::Cancelled && self.settings().get(&IGNORE_ERRORS),
+            Err(failure) if failure.error.kind == ErrorKind::Cancelled => false,
+            Err(_) if self.purpose == Purpose::Run => self.settings().get(&IGNORE_ERRORS),
+            Err(_) => self.purpose == Purpose::Check,
         }
     }
 
@@ -252,6 +258,9 @@ impl Session {
     }
 
     fn dispatch(&mut self, command: Command, request: &Request, client: &mut dyn Client) -> Result<Option<Version>> {
+        if !self.admits(&command)? {
+            return Ok(None);
+        }
         let settings = &mut self.state.settings;
         match command {
             Command::Statement(statement) => {

@@ -13,6 +13,7 @@ use super::Access;
 /// How often values that name other variables are substituted in turn, as in Hive.
 const MAX_DEPTH: usize = 40;
 
+#[derive(Clone)]
 pub struct Variables {
     hive: BTreeMap<String, String>,
     system: BTreeMap<String, String>,

@@ -1,6 +1,7 @@
 //! Skep through its front doors.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod check;
 mod cli;
 mod home;
 mod rest;

@@ -172,6 +172,7 @@ pub enum ResourceAction {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Transaction {
     Start,
+    StartReadOnly,
     Commit,
     Rollback,
     Autocommit(bool),

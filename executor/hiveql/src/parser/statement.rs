@@ -93,15 +93,20 @@ impl Parser<'_> {
     }
 
     fn transaction(&mut self) -> Option<Transaction> {
-        let transaction = self.choose(&[
+        let mut transaction = self.choose(&[
             ("START TRANSACTION", Transaction::Start),
             ("COMMIT", Transaction::Commit),
             ("ROLLBACK", Transaction::Rollback),
             ("SET AUTOCOMMIT TRUE", Transaction::Autocommit(true)),
             ("SET AUTOCOMMIT FALSE", Transaction::Autocommit(false)),
         ])?;
-        while self.eat_any(&["WORK", "ISOLATION LEVEL SNAPSHOT", "READ ONLY", "READ WRITE", ","]) {}
-        Some(transaction)
+        loop {
+            if transaction == Transaction::Start && self.eat("READ ONLY") {
+                transaction = Transaction::StartReadOnly;
+            } else if !self.eat_any(&["WORK", "ISOLATION LEVEL SNAPSHOT", "READ WRITE", ","]) {
+                return Some(transaction);
+            }
+        }
     }
 
     pub(super) fn object_kind(&mut self) -> Result<ObjectKind> {

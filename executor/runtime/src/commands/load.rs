@@ -30,7 +30,8 @@ pub(super) fn run(context: &mut Context, source: Source<'_>, target: &TableTarge
         Some(spec) => partitions::values(context, &table, spec)?,
         None => vec![None; table.partition_keys.len()],
     };
-    let (files, nested) = find(context, &source)?;
+    let found = find(context, &source);
+    let (files, nested) = context.unless_still_to_be_made(found)?.unwrap_or_default();
     let staging = context.session.warehouse.staging()?;
     if nested || source.format.is_some() || values.contains(&None) || !fits_buckets(context, &table, &files) {
         if values.iter().skip_while(|value| value.is_some()).any(Option::is_some) {
@@ -56,6 +57,13 @@ pub(super) fn run(context: &mut Context, source: Source<'_>, target: &TableTarge
     let name = target.partition.as_ref().map(|spec| partitions::new_name(context, &table, spec)).transpose()?;
     let layout = Layout::new(&table.storage, &table.properties);
     let mut operations = if source.local { Vec::new() } else { removals(&files) };
+    let files = match context.is_checking() {
+        true => files
+            .into_iter()
+            .try_for_each(|file| check(context, &layout, file, &staging).map(drop))
+            .map(|()| Vec::new())?,
+        false => files,
+    };
     let staged = files.into_iter().map(|file| stage(context, &layout, file, &staging, source.local)).try_collect()?;
     let partitions = vec![(name.unwrap_or(PartitionName(Vec::new())), staged)];
     operations.push(Operation::Write { table: (*table).clone(), mode, partitions });
@@ -67,6 +75,7 @@ fn find(context: &Context, source: &Source<'_>) -> Result<(Vec<DataFile>, bool)>
     let paths = context.snapshot.paths();
     let pattern =
         if source.local { resolve(context, source.path, true)? } else { resolve_source(context, source.path)? };
+    context.session.warehouse.check_published(&pattern)?;
     let (mut files, mut nested) = (Vec::new(), false);
     for found in paths.matches(&pattern)?.into_iter().filter(|found| !is_hidden(found.name()) || *found == pattern) {
         let root = paths.path(&found)?;

@@ -81,7 +81,7 @@ pub(super) fn analyze(
     }
     named.into_iter().flatten().try_for_each(|name| columns::find(&table.storage.columns, name).map(drop))?;
     let found = partitions::selected(context, &table, target.partition.as_ref())?;
-    let mut measured = Vec::new();
+    let (mut measured, no_scan) = (Vec::new(), no_scan || context.is_checking());
     for (partition, files) in found.iter().zip(context.snapshot.files(&table, &found)?).filter(|_| !no_scan) {
         let layout = Layout::new(&partition.storage, &table.properties);
         for file in

@@ -52,7 +52,6 @@ pub(crate) fn run(context: &mut Context, statement: &Statement) -> Result<()> {
             export::import(context, *external, target.as_ref(), path, location.as_deref())
         }
         Statement::Dfs(words) => dfs::run(context, words),
-        Statement::Transaction(_) => Err(Error::unsupported("transactions of several statements are not supported")),
         Statement::Lock { .. } => {
             Err(Error::unsupported("Skep takes no locks").hint("each statement is atomic without them"))
         }

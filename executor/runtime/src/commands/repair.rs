@@ -23,6 +23,7 @@ pub(super) fn run(context: &mut Context, target: &TableTarget, add: bool, drop: 
         .unwrap_or_default();
     let (mut found, mut missing) = (BTreeMap::new(), Vec::new());
     if let Some(root) = table.location.as_ref().filter(|_| !table.partition_keys.is_empty()) {
+        context.session.warehouse.check_published(root)?;
         let paths = context.snapshot.paths().clone();
         found = directories(context, &table, &paths.path(root)?)?;
         found.retain(|name, _| partitions::fits(&values, name));

@@ -17,7 +17,7 @@ fn changed(what: impl std::fmt::Display) -> Error {
     Error::conflict(format!("another statement changed {what} meanwhile")).hint("run this one again")
 }
 
-impl Plan<'_, '_> {
+impl Plan<'_> {
     pub(super) fn operation(&mut self, operation: &Operation) -> Result<()> {
         match operation {
             Operation::CreateDatabase(database) => {
@@ -109,26 +109,54 @@ impl Plan<'_, '_> {
 
     /// A statement that read a table that it writes must find what it read unchanged. It must also not write a
     /// partition that has appeared since, which it would have read.
+    ///
+    /// A transaction counts as one statement. If it also drops, empties or alters such a table, it may be putting a
+    /// copy in its place, so nothing at all in the table may have changed.
     pub(super) fn check_reads(&self) -> Result<()> {
-        let base = self.holder.log.at(self.change.base);
-        for operation in &self.change.operations {
-            let Operation::Write { table, partitions, .. } = operation else { continue };
-            let Some(read) = self.change.reads.iter().find(|read| read.table == table.id) else { continue };
-            let table = self.current(table)?;
+        let (base, since) = (self.holder.log.at(self.change.base), self.change.base);
+        for read in self.change.reads.iter().filter(|read| read.as_of.is_none()) {
+            let (mut written, mut is_replaced) = (None::<Vec<_>>, false);
+            for operation in &self.change.operations {
+                match operation {
+                    _ if operation.table().is_none_or(|table| table.id != read.table) => {}
+                    Operation::Write { partitions, .. } => {
+                        written.get_or_insert_default().extend(partitions.iter().map(|(name, _)| name));
+                    }
+                    Operation::AddPartitions { .. } | Operation::Describe { .. } => {}
+                    _ => is_replaced = self.change.is_transaction,
+                }
+            }
+            if written.is_none() && !is_replaced {
+                continue;
+            }
+            let Some(table) = base.table_by_id(read.table)? else { continue };
+            if is_replaced && self.view().last_touch(table.id)? > Some(since) {
+                return Err(changed(&table.name));
+            }
             for name in &read.partitions {
-                let directory = self.holder.paths.canonical(&self.directory(&table, name)?)?;
-                let changes = self.view().last_changes(&directory)?;
-                if changes.iter().any(|(_, version)| *version > self.change.base) {
+                let location = match base.partition(table.id, name)? {
+                    _ if name.0.is_empty() => PartitionLocation::Relative(String::new()),
+                    Some(partition) => partition.location,
+                    None => continue,
+                };
+                let changes = self.view().last_changes(&self.holder.paths.canonical(&location.directory(&table)?)?)?;
+                if changes.iter().any(|(_, version)| *version > since) {
                     return Err(changed(describe(&table, name)));
                 }
             }
-            for name in read.partitions.iter().chain(partitions.iter().map(|(name, _)| name)) {
+            for name in read.partitions.iter().chain(written.into_iter().flatten()) {
                 if !name.0.is_empty() && base.partition(table.id, name)? != self.view().partition(table.id, name)? {
                     return Err(changed(describe(&table, name)));
                 }
             }
         }
         Ok(())
+    }
+
+    fn was_dropped_by_another(&self, table: &Table, name: &PartitionName) -> Result<bool> {
+        Ok(!self.is_rehearsal
+            && self.holder.log.at(self.change.base).partition(table.id, name)?.is_some()
+            && self.sketch.before().partition(table.id, name)?.is_none())
     }
 
     fn write(&mut self, table: &Table, mode: WriteMode, writes: &[(PartitionName, Vec<NewFile>)]) -> Result<()> {
@@ -151,12 +179,12 @@ impl Plan<'_, '_> {
                     }
                     partition.location
                 }
-                None if self.holder.log.at(self.change.base).partition(table.id, name)?.is_some() => {
+                None if self.was_dropped_by_another(&table, name)? => {
                     return Err(changed(describe(&table, name)));
                 }
                 None => {
                     let location = PartitionLocation::Relative(name.path(&table.partition_keys));
-                    let created_at = std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as i64);
+                    let created_at = self.change.began;
                     let (storage, properties) = (storage.clone(), Default::default());
                     let record = PartitionRecord {
                         name: name.clone(),

@@ -30,7 +30,7 @@ pub(super) fn candidates(name: &str) -> impl Iterator<Item = String> {
     std::iter::once(name.to_owned()).chain((1u64..).map(move |copy| format!("{stem}_copy_{copy}{extension}")))
 }
 
-impl Plan<'_, '_> {
+impl Plan<'_> {
     /// Puts `files` in a directory, in place of `extent` of what is there.
     pub(super) fn replace(
         &mut self,
@@ -72,7 +72,7 @@ impl Plan<'_, '_> {
             let metadata = std::fs::metadata(&file.path).map_err(|cause| Error::io("read", &file.path, cause))?;
             let (id, Stamp { size, modified }) = (FileId::generate(), Stamp::from(&metadata));
             added.push(FileRecord { id, name, size, modified, statistics: self.statistics(&file.statistics)? });
-            self.kept.push((file.path.clone(), id));
+            self.bring(file.path.clone(), id)?;
         }
         self.record(Event::FilesReplaced { directory, target, retired, added })
     }
@@ -128,7 +128,10 @@ impl Plan<'_, '_> {
     pub(super) fn move_directory(&mut self, from: &Location, to: &Location) -> Result<()> {
         let paths = &self.holder.paths;
         let (from, to) = (paths.canonical(from)?, paths.canonical(to)?);
-        for version in self.unpublished {
+        if self.change.is_transaction {
+            return self.move_by_links(&from, &to);
+        }
+        for version in &self.head.unpublished {
             let commits = self.holder.log.commits(*version, 1)?;
             let mut directories = commits.iter().flat_map(|commit| &commit.events).flat_map(Event::directories);
             if directories.any(|other| guard::overlap(other, &from) || guard::overlap(other, &to)) {
@@ -204,7 +207,7 @@ impl Plan<'_, '_> {
         Ok(tree)
     }
 
-    fn observe(&mut self, directory: &Location) -> Result<()> {
+    pub(super) fn observe(&mut self, directory: &Location) -> Result<()> {
         if !self.is_observable(directory)? {
             return Ok(());
         }
@@ -213,11 +216,18 @@ impl Plan<'_, '_> {
 
     /// The disk lags the log where a commit is not published, and says nothing new the second time.
     fn is_observable(&mut self, directory: &Location) -> Result<bool> {
-        let is_pending = |version: Version| version > self.stored || self.unpublished.contains(&version);
+        let is_pending = |version: Version| version > self.head.version || self.head.unpublished.contains(&version);
         Ok(!self.view().last_change(directory)?.is_some_and(is_pending) && self.observed.insert(directory.clone()))
     }
 
     fn adopt_difference(&mut self, directory: Location, listing: Vec<Listed>) -> Result<()> {
+        // Others' commits must not show in a transaction, as files that were put there by hand would.
+        if self.is_rehearsal
+            && let Some(found) = self.holder.log.files_until_changed(&directory, self.head.version)?
+        {
+            let vanished = self.view().files(&directory)?;
+            return self.record(Event::FilesAdopted { directory, target: None, vanished, found });
+        }
         let mut unknown: BTreeMap<_, _> = listing.into_iter().map(|file| (file.name.clone(), file)).collect();
         let mut vanished = self.view().files(&directory)?;
         vanished.retain(|record| {
@@ -236,10 +246,14 @@ impl Plan<'_, '_> {
         if found.is_empty() && vanished.is_empty() {
             return Ok(());
         }
-        self.record(Event::FilesAdopted { directory, vanished, found })
+        self.record(Event::FilesAdopted { directory, target: None, vanished, found })
     }
 
-    fn retire_all(&mut self, tree: BTreeMap<Location, Vec<FileRecord>>, target: &Option<Target>) -> Result<()> {
+    pub(super) fn retire_all(
+        &mut self,
+        tree: BTreeMap<Location, Vec<FileRecord>>,
+        target: &Option<Target>,
+    ) -> Result<()> {
         tree.into_iter().try_for_each(|(directory, retired)| {
             self.writable(&directory)?;
             self.keep(&directory, &retired)?;
@@ -248,28 +262,36 @@ impl Plan<'_, '_> {
     }
 
     /// Adopted files stay where they are until something is about to displace them.
-    fn keep(&mut self, directory: &Location, files: &[FileRecord]) -> Result<()> {
+    pub(super) fn keep(&mut self, directory: &Location, files: &[FileRecord]) -> Result<()> {
         let (paths, directory) = (&self.holder.paths, self.holder.paths.path(directory)?);
         for file in files {
             let (source, kept) = (directory.join(&file.name), store::path(paths, file.id));
             // One with no statistics may be an adopted one that a killed process linked and did not sync.
-            if source.exists() && (!kept.exists() || file.statistics.is_none()) {
-                self.kept.push((source, file.id));
-                self.unsynced.push(kept);
+            let is_missing = !kept.exists() || file.statistics.is_none();
+            if source.exists() && is_missing && self.view().source(file.id)?.is_none() {
+                self.bring(source, file.id)?;
+                self.made.unsynced.push(kept);
             }
         }
+        Ok(())
+    }
+
+    /// Has the commit put the file at `source` in the store.
+    pub(super) fn bring(&mut self, source: PathBuf, id: FileId) -> Result<()> {
+        self.sketch.suppose_source(id, &source)?;
+        self.made.kept.push((source, id));
         Ok(())
     }
 
     fn statistics(&mut self, statistics: &Option<FileStatistics>) -> Result<Option<Digest>> {
         let Some(statistics) = statistics else { return Ok(None) };
         let bytes = postcard::to_stdvec(statistics).map_err(|cause| Error::internal(cause.to_string()))?;
-        self.side_records.push(SideRecord::new(&bytes));
-        Ok(self.side_records.last().map(|record| record.digest.clone()))
+        self.made.side_records.push(SideRecord::new(&bytes));
+        Ok(self.made.side_records.last().map(|record| record.digest.clone()))
     }
 
     /// Two tables may share a directory, but one may not take another's with it.
-    fn check_no_other_table(&self, directory: &Location, target: Option<&Target>) -> Result<()> {
+    pub(super) fn check_no_other_table(&self, directory: &Location, target: Option<&Target>) -> Result<()> {
         let is_other =
             |(root, id): &(Location, _)| root != directory && target.is_none_or(|target| target.table != *id);
         let other = self.view().roots_below(directory)?.into_iter().find(is_other);
@@ -280,7 +302,7 @@ impl Plan<'_, '_> {
     }
 
     /// Refuses now what publishing would fail at.
-    fn writable(&self, directory: &Location) -> Result<PathBuf> {
+    pub(super) fn writable(&self, directory: &Location) -> Result<PathBuf> {
         self.holder.paths.check_not_internal(directory)?;
         let path = self.holder.paths.path(directory)?;
         guard::check_writable(&path).map(|()| path)

@@ -5,58 +5,91 @@ mod catalog;
 mod files;
 mod guard;
 mod publish;
+mod relink;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use hashbrown::HashSet;
-use skep_metastore::{Draft, Entry, SideRecord, View};
+use serde::{Deserialize, Serialize};
+use skep_metastore::{Draft, Entry, Head, Overlay, SideRecord, Sketch, View};
 use skep_schemas::catalog::{FileId, Location, StatementId};
 use skep_schemas::events::{Commit, Event, Origin};
 use skep_schemas::{Result, Version};
 
 pub(crate) use self::publish::publish;
-use crate::holder::Holder;
+use crate::holder::{At, Holder};
 use crate::{Change, Committed, disk, store};
 
 /// One change on its way to becoming events.
-struct Plan<'a, 'log> {
+struct Plan<'a> {
     holder: &'a Holder,
-    draft: &'a mut Draft<'log>,
+    sketch: Sketch<'a>,
     change: &'a Change,
-    /// The stored version, and the commits up to it that are not published.
-    stored: Version,
-    unpublished: &'a BTreeSet<Version>,
+    /// The stored version that it is planned on, and the commits up to it that are not published.
+    head: &'a Head,
+    /// It is planned for a transaction to read, on a version that may no longer be the latest.
+    is_rehearsal: bool,
+    observed: HashSet<Location>,
+    made: Made,
+}
+
+#[derive(Default)]
+struct Made {
     /// What others did to the directories that the change touches. It becomes a commit of its own, just before.
     adoptions: Vec<Event>,
     events: Vec<Event>,
     side_records: Vec<SideRecord>,
-    observed: HashSet<Location>,
     /// Files to put in the store.
     kept: Vec<(PathBuf, FileId)>,
     /// Files that nobody may have synced yet.
     unsynced: Vec<PathBuf>,
 }
 
-impl Plan<'_, '_> {
+/// What a change would do.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rehearsed {
+    pub overlay: Overlay,
+    pub touched: Vec<Location>,
+}
+
+impl<'a> Plan<'a> {
+    fn of(
+        holder: &'a Holder,
+        sketch: Sketch<'a>,
+        change: &'a Change,
+        head: &'a Head,
+        is_rehearsal: bool,
+    ) -> Result<Self> {
+        let (observed, made) = Default::default();
+        let mut plan = Self { holder, sketch, change, head, is_rehearsal, observed, made };
+        plan.check_reads()?;
+        change.operations.iter().try_for_each(|operation| plan.operation(operation))?;
+        Ok(plan)
+    }
+
     fn view(&self) -> View<'_> {
-        self.draft.view()
+        self.sketch.view()
     }
 
     fn record(&mut self, event: Event) -> Result<()> {
-        self.draft.suppose(&event)?;
+        self.sketch.suppose(&event)?;
         match event {
-            Event::FilesAdopted { .. } => self.adoptions.push(event),
-            _ => self.events.push(event),
+            Event::FilesAdopted { .. } => self.made.adoptions.push(event),
+            _ => self.made.events.push(event),
         }
         Ok(())
     }
+}
 
+impl Made {
     /// Appends the change's commits to the draft, and notes what must be synced before the draft is written.
-    fn append(mut self, unsynced: &mut Vec<PathBuf>) -> Result<Vec<Commit>> {
-        let (change, holder) = (self.change, self.holder);
-        self.check_reads()?;
-        change.operations.iter().try_for_each(|operation| self.operation(operation))?;
+    fn append(
+        mut self,
+        holder: &Holder,
+        change: &Change,
+        draft: &mut Draft<'_>,
+        unsynced: &mut Vec<PathBuf>,
+    ) -> Result<Vec<Commit>> {
         for (source, id) in &self.kept {
             store::keep(&*holder.options.disk, &holder.paths, source, *id, unsynced)?;
         }
@@ -67,17 +100,31 @@ impl Plan<'_, '_> {
             let origin = Origin { statement: StatementId::generate(), idempotency_key: None, ..change.origin.clone() };
             let (reads, side_records) = Default::default();
             let entry = Entry { origin, text: None, base: change.base, reads, events: self.adoptions, side_records };
-            commits.push(self.draft.append(entry)?);
+            commits.push(draft.append(entry)?);
         }
         if !self.events.is_empty() {
             let Change { origin, text, base, reads, .. } = change;
             let (origin, text, reads) = (origin.clone(), text.clone(), reads.clone());
             let entry =
                 Entry { origin, text, base: *base, reads, events: self.events, side_records: self.side_records };
-            commits.push(self.draft.append(entry)?);
+            commits.push(draft.append(entry)?);
         }
         Ok(commits)
     }
+}
+
+/// Plans a change, and writes nothing.
+pub(crate) fn rehearse(holder: &Holder, at: &At, change: &Change) -> Result<Rehearsed> {
+    let sketch = holder.log.sketch(at.head.version, &at.overlay);
+    let Plan { mut sketch, made, .. } = Plan::of(holder, sketch, change, &at.head, true)?;
+    made.side_records.iter().for_each(|record| sketch.suppose_record(record));
+    let touched = made.events.iter().flat_map(|event| match event {
+        // A new directory is empty, as a missing one is, so only its parent looks different.
+        Event::DirectoryCreated(new) if holder.paths.path(new).is_ok_and(|path| path.is_dir()) => Vec::new(),
+        Event::DirectoryCreated(new) => new.parent().into_iter().collect(),
+        _ => event.directories().into_iter().cloned().collect(),
+    });
+    Ok(Rehearsed { touched: touched.collect(), overlay: sketch.into_overlay() })
 }
 
 /// Commits the changes in order. One that is refused does not stop the others.
@@ -90,25 +137,10 @@ pub(crate) fn group(holder: &Holder, changes: &[&Change]) -> Vec<Result<Committe
     let (mut commits, mut unsynced) = (Vec::new(), Vec::new());
     let mut versions = Vec::new();
     for change in changes {
-        draft.forget_supposed();
         versions.push(draft.view().committed(&change.origin).and_then(|earlier| {
             if earlier.is_none() {
-                let (adoptions, events, side_records, observed, kept) = Default::default();
-                let (draft, stored, unpublished) = (&mut draft, head.version, &head.unpublished);
-                let plan = Plan {
-                    holder,
-                    draft,
-                    change,
-                    stored,
-                    unpublished,
-                    adoptions,
-                    events,
-                    side_records,
-                    observed,
-                    kept,
-                    unsynced: Vec::new(),
-                };
-                commits.extend(plan.append(&mut unsynced)?);
+                let made = Plan::of(holder, draft.sketch(), change, &head, false)?.made;
+                commits.extend(made.append(holder, change, &mut draft, &mut unsynced)?);
             }
             Ok(earlier.unwrap_or(draft.version()))
         }));

@@ -20,7 +20,8 @@ use skep_schemas::{Database, Error, ErrorKind, Result, Table, TableName, Version
 use self::server::Server;
 pub use self::wire::Packed;
 pub(crate) use self::wire::packed;
-use crate::holder::{Holder, LoggedDirectory};
+use crate::commit::Rehearsed;
+use crate::holder::{At, Holder, LoggedDirectory};
 use crate::{Change, Committed, Disk, Options, Paths};
 
 /// How long a call keeps trying while the catalog is locked and nobody answers.
@@ -65,16 +66,17 @@ macro_rules! calls {
 
 calls! {
     head() -> Head;
-    databases(at: Version) -> Vec<Database>;
-    database(at: Version, name: String) -> Option<Database>;
-    table_names(at: Version, database: String) -> Vec<String>;
-    tables(at: Version, database: String) -> Vec<Table>;
-    table(at: Version, name: TableName) -> Option<Table>;
-    functions(at: Version) -> Vec<Function>;
-    partitions(at: Version, table: TableId, range: PartitionRange) -> Partitions;
-    directories(head: Head, roots: Vec<Location>) -> Vec<Vec<LoggedDirectory>>;
+    databases(at: At) -> Vec<Database>;
+    database(at: At, name: String) -> Option<Database>;
+    table_names(at: At, database: String) -> Vec<String>;
+    tables(at: At, database: String) -> Vec<Table>;
+    table(at: At, name: TableName) -> Option<Table>;
+    functions(at: At) -> Vec<Function>;
+    partitions(at: At, table: TableId, range: PartitionRange) -> Partitions;
+    directories(at: At, roots: Vec<Location>) -> Vec<Vec<LoggedDirectory>>;
     commits(first: Version, limit: usize) -> Vec<Commit>;
     commit(change: Change) -> Committed;
+    rehearse(at: At, change: Change) -> Rehearsed;
     verify() -> ();
 }
 

@@ -174,6 +174,7 @@ pub(super) fn run(context: &mut Context, words: &[String]) -> Result<()> {
         None if call.operands.len() < *fewest => {
             Err(Error::invalid(format!("dfs -{name} needs more paths")).hint(usage()))
         }
+        None if context.session.passes_over() => Ok(()),
         None => handler(context, &call),
     }
 }

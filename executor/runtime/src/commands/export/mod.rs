@@ -61,8 +61,10 @@ pub(super) fn import(
     let (root, location) =
         (resolve_source(context, path)?, location.map(|text| resolve(context, text, false)).transpose()?);
     let described = context.snapshot.paths().path(&root.join(METADATA))?;
+    context.session.warehouse.check_published(&root)?;
     let bytes = fs::read(&described)
-        .map_err(|cause| Error::io("read", &described, cause).hint("name the directory of an EXPORT"))?;
+        .map_err(|cause| Error::io("read", &described, cause).hint("name the directory of an EXPORT"));
+    let Some(bytes) = context.unless_still_to_be_made(bytes)? else { return Ok(()) };
     let exported = metadata::read(&bytes)
         .map_err(|error| Error::data(format!("{root}/{METADATA} is no export's: {}", error.message)))?;
     let name = match target {
@@ -209,5 +211,5 @@ fn copies(context: &Context, staging: &Scratch, files: Vec<DataFile>) -> Result<
         fs::copy(&file.path, &path).map_err(|cause| Error::io("copy", file.location.0.as_ref(), cause))?;
         Ok(NewFile { path, name: file.name, statistics: file.statistics.map(Arc::unwrap_or_clone) })
     };
-    files.into_iter().map(copy).collect()
+    files.into_iter().filter(|_| !context.is_checking()).map(copy).collect()
 }
