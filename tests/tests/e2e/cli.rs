@@ -79,6 +79,7 @@ fn a_failure_is_named_and_ends_the_script() {
     );
     home.write("bad.sql", "select 1;\n\nselect * frm t;\nselect 2;");
     home.write("loop.sql", "source loop.sql;");
+    let doubling = format!("a=${{a}}${{a}}{}", " ".repeat(10_000));
     home.write("tabs.txt", "3\t4\n");
     let cases: &[(&[&str], &str, &str)] = &[
         (
@@ -89,7 +90,7 @@ fn a_failure_is_named_and_ends_the_script() {
         (&["-f", "missing.sql"], "", "cannot read missing.sql: No such file"),
         (&["-f", "."], "", "cannot read .: Is a directory"),
         (&["-f", "loop.sql"], "", "more than 40 deep"),
-        (&["-d", "a=${a}${a}", "-e", "select ${a}"], "", "longer than the limit"),
+        (&["-d", &doubling, "-e", "select ${a}"], "", "longer than the limit"),
         (&["-e", "select * from nowhere; select 2"], "", "line 1:15: "),
         (&["-e", "load data local inpath 'missing.txt' overwrite into table t"], "", "missing.txt"),
         (&["-e", "load data local inpath 'tabs.txt' overwrite into table t"], "", "FIELDS TERMINATED BY '\\t'"),
