@@ -21,3 +21,6 @@ select transform (id, tags[0]) using 'tr a-z A-Z' as (id int, tag) from t where 
 
 select transform (id) using 'false' from t;
 --> FAILED: 'false' ended with
+
+select transform (tags) using 'cat' as (json) from t where id = 1;
+--> ["a","b"]

@@ -46,6 +46,7 @@ pub use scalar::collections::field;
 pub use scalar::comparison::{comparable, to_condition};
 pub use scalar::hashes::bucket;
 pub use scalar::json::fuse;
+pub use scalar::programs::{printed, program};
 pub use table::{Generator, Shape, table_function};
 pub use time::TimeZone;
 pub use typed::{IntervalUnit, Typed};

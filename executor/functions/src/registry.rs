@@ -84,6 +84,7 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("URLs", scalar::url::FUNCTIONS),
     ("XML", scalar::xml::FUNCTIONS),
     ("Java methods", scalar::reflect::FUNCTIONS),
+    ("External programs", scalar::programs::FUNCTIONS),
     ("The session", scalar::session::FUNCTIONS),
     ("Aggregates", aggregate::basic::FUNCTIONS),
     ("Statistics", aggregate::statistics::FUNCTIONS),

@@ -1,10 +1,12 @@
 //! Building batches, and streams of them.
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::interleave;
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use hashbrown::HashMap;
 
 pub(crate) const BATCH_ROWS: usize = 8192;
 
@@ -18,6 +20,47 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
 
 pub(crate) fn pick(batch: &RecordBatch, columns: &[usize]) -> Vec<ArrayRef> {
     columns.iter().map(|&index| batch.column(index).clone()).collect()
+}
+
+/// Batches whose rows are numbered through, to be taken in any order. Joining them first would double the memory.
+#[derive(Default)]
+pub(crate) struct Held {
+    batches: Vec<RecordBatch>,
+    /// The number of each batch's first row.
+    firsts: Vec<u32>,
+    /// The batch of each row.
+    places: Vec<u32>,
+}
+
+impl Held {
+    pub fn push(&mut self, batch: RecordBatch) {
+        self.firsts.push(self.places.len() as u32);
+        self.places.resize(self.places.len() + batch.num_rows(), self.batches.len() as u32);
+        self.batches.push(batch);
+    }
+
+    pub fn batches(&self) -> &[RecordBatch] {
+        &self.batches
+    }
+
+    pub fn take(&self, columns: &[usize], rows: &[u32]) -> Result<Vec<ArrayRef>> {
+        // Only the batches that have one of the rows are handed on, so the cost does not grow with all that is held.
+        let (mut used, mut numbers, mut latest) = (Vec::new(), HashMap::new(), (u32::MAX, 0));
+        let locate = |&row: &u32| {
+            let place = self.places[row as usize];
+            if place != latest.0 {
+                let number = *numbers.entry(place).or_insert(used.len());
+                used.extend((number == used.len()).then(|| &self.batches[place as usize]));
+                latest = (place, number);
+            }
+            (latest.1, (row - self.firsts[place as usize]) as usize)
+        };
+        let rows: Vec<_> = if columns.is_empty() { Vec::new() } else { rows.iter().map(locate).collect() };
+        let column = |&index: &usize| {
+            Ok(interleave(&used.iter().map(|batch| batch.column(index).as_ref()).collect::<Vec<_>>(), &rows)?)
+        };
+        columns.iter().map(column).collect()
+    }
 }
 
 /// Turns each batch into any number of others, which are made as they are asked for.

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::buffer::BooleanBuffer;
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::StreamExt;
-use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::batch;
 use crate::batches::Batches;
 use crate::groups::Groups;
+use crate::pairs::{Pairs, RUN};
 
 /// Adds a flag for each set of columns: whether the row is the first of its group with those values. An aggregate
 /// that takes only flagged rows is that aggregate with DISTINCT, and any number of them share one pass.
@@ -27,7 +27,7 @@ pub struct MarkFirst {
 struct Seen {
     columns: Vec<usize>,
     values: Groups,
-    pairs: HashSet<(u32, i64)>,
+    pairs: Pairs,
 }
 
 impl Seen {
@@ -36,17 +36,17 @@ impl Seen {
             [only] => input.column(*only).as_primitive_opt::<Int64Type>(),
             _ => None,
         };
-        let mut first = |row: usize, value: i64| self.pairs.insert((groups[row] as u32, value));
-        let flags = match integers {
-            // Aggregates skip NULLs, so none needs to be flagged.
-            Some(values) => {
-                BooleanBuffer::collect_bool(groups.len(), |row| values.is_valid(row) && first(row, values.value(row)))
-            }
-            None => {
-                let values = self.values.number(input)?;
-                BooleanBuffer::collect_bool(groups.len(), |row| first(row, values[row] as i64))
-            }
+        let (values, nulls): (ScalarBuffer<i64>, _) = match integers {
+            Some(integers) => (integers.values().clone(), integers.nulls()),
+            None => (self.values.number(input)?.iter().map(|&number| number as i64).collect(), None),
         };
+        let flags = BooleanBuffer::collect_bool(groups.len(), |row| {
+            if row % RUN == 0 {
+                self.pairs.prepare(groups[row..].iter().copied().zip(values[row..].iter().copied()).take(RUN));
+            }
+            // Aggregates skip NULLs, so none needs to be flagged.
+            nulls.is_none_or(|nulls| nulls.is_valid(row)) && self.pairs.insert(groups[row], values[row])
+        });
         Ok(Arc::new(BooleanArray::new(flags, None)))
     }
 }
@@ -60,7 +60,7 @@ impl MarkFirst {
     ) -> Result<Batches> {
         let mut groups = Groups::new(&schema, &self.keys)?;
         let seen = |set: &Vec<usize>| {
-            Ok(Seen { columns: set.clone(), values: Groups::new(&schema, set)?, pairs: HashSet::new() })
+            Ok(Seen { columns: set.clone(), values: Groups::new(&schema, set)?, pairs: Pairs::default() })
         };
         let mut sets = self.sets.iter().map(seen).collect::<Result<Vec<_>>>()?;
         let memory = MemoryConsumer::new("MarkFirst").register(context.memory_pool());
@@ -71,7 +71,7 @@ impl MarkFirst {
             for set in &mut sets {
                 columns.push(set.mark(&input, numbers)?);
             }
-            let held: usize = sets.iter().map(|set| set.values.bytes() + set.pairs.allocation_size()).sum();
+            let held: usize = sets.iter().map(|set| set.values.bytes() + set.pairs.bytes()).sum();
             memory.try_resize(held + groups.bytes())?;
             batch(&schema, columns, input.num_rows())
         });

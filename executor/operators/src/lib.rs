@@ -14,6 +14,7 @@ pub mod expand;
 mod gather;
 pub mod generate;
 mod groups;
+mod pairs;
 pub mod scan;
 pub mod share;
 pub mod transform;

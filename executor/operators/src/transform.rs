@@ -88,7 +88,7 @@ impl Transform {
 }
 
 /// Hive cuts a command at spaces outside quotes, and gives no other character a meaning: `tr \t _` has three words.
-fn words(command: &str) -> Vec<String> {
+pub fn words(command: &str) -> Vec<String> {
     let mut quote = None;
     let words = command.split(|character| {
         match (quote, character) {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
-use arrow::compute::interleave_record_batch;
 use arrow::datatypes::{DataType, Field, Int32Type, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::runtime::JoinSet;
@@ -22,7 +21,7 @@ use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Error, HiveType, settings};
 use skep_storage::{FileWriter, Layout, PartWriter};
 
-use crate::batches::{BATCH_ROWS, Batches};
+use crate::batches::{BATCH_ROWS, Batches, Held};
 use crate::codec::malformed;
 use crate::groups::{Groups, arrange};
 use crate::{Execution, IntoEngine, batch};
@@ -165,9 +164,8 @@ async fn feed(mut input: SendableRecordBatchStream, files: Arc<Files>) -> Result
 #[derive(Default)]
 struct Router {
     parts: Vec<Option<PartWriter>>,
-    held: Vec<RecordBatch>,
-    /// For each held row, its batch and row, and its part.
-    rows: Vec<(u32, u32)>,
+    held: Held,
+    /// The part of each held row.
     targets: Vec<u32>,
     buffered: usize,
 }
@@ -184,29 +182,21 @@ impl Router {
             }
             return Ok(());
         }
-        let index = self.held.len() as u32;
-        self.rows.extend((0..targets.len() as u32).map(|row| (index, row)));
         self.targets.extend(targets.iter().map(|&target| target as u32));
         self.held.push(batch);
-        if self.rows.len() >= ROUTED_ROWS { self.route() } else { Ok(()) }
+        if self.targets.len() >= ROUTED_ROWS { self.route() } else { Ok(()) }
     }
 
     fn route(&mut self) -> Result<()> {
-        if self.held.is_empty() {
-            return Ok(());
-        }
         let held = std::mem::take(&mut self.held);
-        let held: Vec<&RecordBatch> = held.iter().collect();
-        let (order, starts) = arrange(&self.targets, self.parts.len());
+        let Some(schema) = held.batches().first().map(RecordBatch::schema) else { return Ok(()) };
+        let columns: Vec<usize> = (0..schema.fields().len()).collect();
+        let (order, starts) = arrange(&std::mem::take(&mut self.targets), self.parts.len());
         for (target, bounds) in starts.windows(2).enumerate() {
-            for run in order[bounds[0] as usize..bounds[1] as usize].chunks(BATCH_ROWS) {
-                let rows = run.iter().map(|&at| self.rows[at as usize]);
-                let rows: Vec<_> = rows.map(|(batch, row)| (batch as usize, row as usize)).collect();
-                self.write(target, &interleave_record_batch(&held, &rows)?)?;
+            for rows in order[bounds[0] as usize..bounds[1] as usize].chunks(BATCH_ROWS) {
+                self.write(target, &batch(&schema, held.take(&columns, rows)?, rows.len())?)?;
             }
         }
-        self.rows.clear();
-        self.targets.clear();
         Ok(())
     }
 

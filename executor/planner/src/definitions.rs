@@ -20,7 +20,14 @@ pub struct Macro {
     pub body: Expr,
 }
 
+/// How the class of a CREATE FUNCTION starts if the rest is a command.
+pub(crate) const PROGRAM: &str = "program:";
+
 impl Definitions {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.resources.get(&ResourceKind::File).into_iter().flatten().map(|(_, path)| path)
+    }
+
     /// The built-in or macro that the class of a CREATE FUNCTION stands for: the one of that very name, or the
     /// built-in that Hive implements with that class.
     pub fn bound_to(&self, class: &str) -> Option<String> {

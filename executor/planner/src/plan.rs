@@ -219,6 +219,18 @@ impl Plan {
         self.slots.iter().map(Slot::name).collect()
     }
 
+    /// The literal that the last steps of this plan put in `slot`, if they do.
+    pub fn constant(&self, slot: &Slot) -> Option<&Expr> {
+        match &self.node {
+            Node::Compute(items) => match items.iter().find(|(own, _)| own == slot) {
+                Some((_, expr)) => expr.as_literal().and(Some(expr)),
+                None => self.inputs[0].constant(slot),
+            },
+            Node::Limit { .. } | Node::Sort { .. } | Node::Filter(_) => self.inputs[0].constant(slot),
+            _ => None,
+        }
+    }
+
     /// Calls `visit` on each plan, inputs first.
     pub fn each<E>(&mut self, visit: &mut impl FnMut(&mut Plan) -> Result<(), E>) -> Result<(), E> {
         self.inputs.iter_mut().try_for_each(|input| input.each(visit))?;

@@ -14,7 +14,7 @@ use crate::context::Context;
 
 pub fn plan(context: &Context, query: &Query, qualified: bool) -> Result<(Vec<Column>, Planned)> {
     let mut planner = context.planner();
-    let rows = planner.bind(query)?;
+    let rows = planner.bind_result(query)?;
     Ok((rows.columns(qualified), planner.select(rows)?))
 }
 

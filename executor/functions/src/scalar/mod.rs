@@ -12,6 +12,7 @@ pub mod json;
 pub mod masks;
 pub mod math;
 pub mod patterns;
+pub mod programs;
 pub mod reflect;
 pub mod rounding;
 pub mod session;

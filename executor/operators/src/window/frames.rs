@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::compute::{cast, take};
+use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use datafusion::error::Result;
 use serde::{Deserialize, Serialize};
@@ -26,13 +26,13 @@ pub type Bound = Option<i64>;
 type Distance = Box<dyn Fn(usize, usize, i64) -> Ordering>;
 
 impl Frame {
+    /// Whether finding it takes the distance between keys.
+    pub fn is_measured(&self) -> bool {
+        self.by_value && [self.start, self.end].iter().any(|bound| bound.is_some_and(|by| by != 0))
+    }
+
     /// The positions in each row's frame. Neither end ever moves back.
-    pub(super) fn ranges(&self, ordered: &Ordered, key: Option<(&ArrayRef, Direction)>) -> Result<Vec<Range<u32>>> {
-        let measured = self.by_value && [self.start, self.end].iter().any(|bound| bound.is_some_and(|by| by != 0));
-        let key = match key.filter(|_| measured) {
-            Some((key, direction)) => Some((take(key, &ordered.rows, None)?, direction)),
-            None => None,
-        };
+    pub(super) fn ranges(&self, ordered: &Ordered, key: Option<(ArrayRef, Direction)>) -> Result<Vec<Range<u32>>> {
         let distance = match &key {
             Some((key, direction)) => distance(key, *direction)?,
             None => None,

@@ -9,12 +9,12 @@ use datafusion::error::Result;
 
 use super::{Direction, Function, Ordered, aggregates};
 
-/// `arguments` and the result are in window order; `key`, the first sort key, is in input order.
+/// `arguments` and the result are in window order, and so is `key`, the sort key that a frame measures.
 pub(super) fn evaluate(
     function: &Function,
     arguments: &[ArrayRef],
     ordered: &Ordered,
-    key: Option<(&ArrayRef, Direction)>,
+    key: Option<(ArrayRef, Direction)>,
 ) -> Result<ArrayRef> {
     let integers = |values: Vec<i32>| Arc::new(Int32Array::from(values)) as ArrayRef;
     let fractions = |values: Vec<f64>| Arc::new(Float64Array::from(values)) as ArrayRef;

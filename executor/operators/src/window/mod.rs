@@ -11,9 +11,9 @@ mod functions;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{SortOptions, concat, filter, take};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::{SortOptions, filter};
+use arrow::datatypes::{Int32Type, SchemaRef};
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::error::Result;
@@ -27,7 +27,7 @@ pub use aggregates::bind_aggregate;
 pub use frames::{Bound, Frame};
 
 use crate::batch;
-use crate::batches::{BATCH_ROWS, Batches};
+use crate::batches::{BATCH_ROWS, Batches, Held};
 use crate::groups::{Groups, arrange};
 
 /// Gives the `keep` columns, then one for each call. All rows of a window partition must be in one input partition.
@@ -77,6 +77,15 @@ pub enum Function {
     },
 }
 
+impl Function {
+    fn frame(&self) -> Option<&Frame> {
+        match self {
+            Self::Edge { frame, .. } | Self::Aggregate { frame, .. } => Some(frame),
+            _ => None,
+        }
+    }
+}
+
 /// The rows in window order. A position counts rows in that order.
 struct Ordered {
     /// The input row at each position.
@@ -116,57 +125,72 @@ impl Window {
         memory: MemoryReservation,
     ) -> Result<Batches> {
         let mut groups = Groups::new(&input.schema(), &self.partition_by)?;
-        let mut pieces: Vec<Vec<ArrayRef>> = vec![Vec::new(); input.schema().fields().len()];
-        let mut numbers: Vec<u32> = Vec::new();
+        let (mut held, mut numbers) = (Held::default(), Vec::new());
         while let Some(batch) = input.try_next().await? {
             memory.try_grow(get_record_batch_memory_size(&batch))?;
             numbers.extend(groups.number(&batch)?.iter().map(|&number| number as u32));
-            pieces.iter_mut().zip(batch.columns()).for_each(|(pieces, column)| pieces.push(column.clone()));
+            held.push(batch);
         }
         if numbers.is_empty() {
             return Ok(stream::empty().boxed());
         }
         let (rows, starts) = arrange(&numbers, groups.count());
-        drop((input, groups, numbers));
-        let join = |pieces: Vec<ArrayRef>| concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>());
-        let columns = pieces.into_iter().map(join).collect::<Result<Vec<_>, _>>()?;
+        drop((groups, numbers));
+        let ordered = self.sort(&input.schema(), &held, rows, starts)?;
+        drop(input);
 
-        let ordered = self.sort(&columns, rows, starts)?;
+        let in_order = |columns: &[usize]| held.take(columns, ordered.rows.values());
         let mut results = Vec::new();
         for (function, arguments) in &self.calls {
-            let arguments = arguments.iter().map(|&index| take(&columns[index], &ordered.rows, None));
-            let key = self.order_by.first().map(|&(index, direction)| (&columns[index], direction));
-            results.push(functions::evaluate(function, &arguments.collect::<Result<Vec<_>, _>>()?, &ordered, key)?);
+            let key = self.order_by.first().filter(|_| function.frame().is_some_and(Frame::is_measured));
+            let key = key
+                .map(|&(index, direction)| in_order(&[index]).map(|mut key| (key.remove(0), direction)))
+                .transpose()?;
+            results.push(functions::evaluate(function, &in_order(arguments)?, &ordered, key)?);
         }
-        let mut rows: ArrayRef = Arc::new(ordered.rows);
+        let mut rows = ordered.rows;
         if let Some((call, most)) = self.top {
-            let ranks = results[call].as_primitive::<arrow::datatypes::Int32Type>();
-            let wanted = BooleanArray::from_unary(ranks, |rank| rank <= most);
-            rows = filter(&rows, &wanted)?;
+            let wanted = BooleanArray::from_unary(results[call].as_primitive::<Int32Type>(), |rank| rank <= most);
+            rows = filter(&rows, &wanted)?.as_primitive().clone();
             results = results.iter().map(|result| filter(result, &wanted)).collect::<Result<_, _>>()?;
         }
-        let kept: Vec<ArrayRef> = self.keep.iter().map(|&index| columns[index].clone()).collect();
         let batches = (0..rows.len()).step_by(BATCH_ROWS).map(move |start| -> Result<RecordBatch> {
-            let _held = &memory;
+            let _accounted = &memory;
             let length = BATCH_ROWS.min(rows.len() - start);
-            let mut columns = arrow::compute::take_arrays(&kept, &rows.slice(start, length), None)?;
+            let mut columns = held.take(&self.keep, &rows.values()[start..start + length])?;
             columns.extend(results.iter().map(|result| result.slice(start, length)));
             batch(&schema, columns.into_iter().map(detach).collect(), length)
         });
         Ok(stream::iter(batches).boxed())
     }
 
-    fn sort(&self, columns: &[ArrayRef], mut rows: Vec<u32>, starts: Vec<u32>) -> Result<Ordered> {
+    fn sort(&self, schema: &SchemaRef, held: &Held, mut rows: Vec<u32>, starts: Vec<u32>) -> Result<Ordered> {
         let mut keys = None;
         if !self.order_by.is_empty() {
             let field = |&(index, direction): &(usize, Direction)| {
-                SortField::new_with_options(columns[index].data_type().clone(), direction.into())
+                SortField::new_with_options(schema.field(index).data_type().clone(), direction.into())
             };
-            let arrays: Vec<_> = self.order_by.iter().map(|&(index, _)| columns[index].clone()).collect();
-            let keys =
-                keys.insert(RowConverter::new(self.order_by.iter().map(field).collect())?.convert_columns(&arrays)?);
-            for bounds in starts.windows(2) {
-                rows[bounds[0] as usize..bounds[1] as usize].sort_by_key(|&row| keys.row(row as usize));
+            let converter = RowConverter::new(self.order_by.iter().map(field).collect())?;
+            let keys = keys.insert(converter.empty_rows(rows.len(), 0));
+            for batch in held.batches() {
+                converter.append(
+                    keys,
+                    &self.order_by.iter().map(|&(index, _)| batch.column(index).clone()).collect::<Vec<_>>(),
+                )?;
+            }
+            // Each key is looked up once, rather than for every comparison.
+            let mut keyed = Vec::new();
+            for bounds in starts.windows(2).filter(|bounds| bounds[1] - bounds[0] > 1) {
+                let partition = &mut rows[bounds[0] as usize..bounds[1] as usize];
+                keyed.clear();
+                keyed.extend(partition.iter().map(|&row| {
+                    let (key, mut prefix) = (keys.row(row as usize).data(), [0; 16]);
+                    let (head, tail) = key.split_at(key.len().min(prefix.len()));
+                    prefix[..head.len()].copy_from_slice(head);
+                    (u128::from_be_bytes(prefix), tail, row)
+                }));
+                keyed.sort_unstable();
+                partition.iter_mut().zip(&keyed).for_each(|(row, (.., sorted))| *row = *sorted);
             }
         }
         Ok(Ordered { rows: rows.into(), starts, keys })

@@ -1,4 +1,4 @@
-//! Which function a name means: a macro, a built-in, or one that CREATE FUNCTION has bound to either.
+//! Which function a name means: a macro, a built-in, or one that CREATE FUNCTION has bound to either or to a program.
 
 use skep_functions::{Kind, Typed};
 use skep_hiveql::ast::{Call, Ident};
@@ -7,10 +7,11 @@ use skep_schemas::{Error, Result};
 use super::scope::{Names, Scope};
 use super::{Planner, within};
 use crate::Macro;
+use crate::definitions::PROGRAM;
 use crate::plan::Plan;
 
 impl Planner<'_> {
-    /// The name of the built-in or macro, and its kind.
+    /// The name of the built-in or macro, or the class of the program, and its kind.
     pub(super) fn resolve_function(&self, name: &Ident) -> Result<(String, Kind)> {
         let known = |name: &str| match self.definitions.macros.contains_key(name) {
             true => Some((name.to_owned(), Kind::Scalar)),
@@ -23,9 +24,16 @@ impl Planner<'_> {
                 None => self.permanent_class(name)?,
             },
         };
+        if class.starts_with(PROGRAM) {
+            return Ok((class, Kind::Scalar));
+        }
         self.definitions.bound_to(&class).and_then(|bound| known(&bound)).ok_or_else(|| {
             let error = Error::unsupported(format!("{} is the Java class {class}, which Skep cannot run", name.name));
-            error.hint("bind the name to a built-in or a macro: CREATE FUNCTION name AS 'upper'").at(name.span)
+            error
+                .hint(
+                    "bind the name to a built-in, a macro or a program: CREATE FUNCTION name AS 'program:python3 f.py'",
+                )
+                .at(name.span)
         })
     }
 
@@ -62,6 +70,9 @@ impl Planner<'_> {
             Kind::Scalar if call.distinct => misplaced("no aggregate", "DISTINCT needs"),
             Kind::Scalar => {
                 let arguments = self.exprs(&call.arguments, scope, plan)?;
+                if let Some(command) = name.strip_prefix(PROGRAM) {
+                    return self.program(command, arguments);
+                }
                 match self.definitions.macros.get(&name) {
                     Some(definition) => self.expand_macro(&name, definition, arguments),
                     None => self.apply(&name, arguments),

@@ -185,6 +185,20 @@ impl<'a> Planner<'a> {
         self.query(query, None)
     }
 
+    /// Binds a query whose rows go to the client, where Hive shows a constant decimal without its padding.
+    pub fn bind_result(&mut self, query: &ast::Query) -> Result<Rows> {
+        let mut rows = self.bind(query)?;
+        let mut computed = Computed::default();
+        for output in rows.outputs.iter_mut().filter(|output| matches!(output.slot.ty(), HiveType::Decimal(..))) {
+            if let Some(constant) = rows.plan.constant(&output.slot) {
+                let value = Typed::new(constant.clone(), output.slot.ty().clone()).trimmed();
+                output.slot = computed.slot(&mut self.slots, &output.name, value);
+            }
+        }
+        computed.apply(&mut rows.plan);
+        Ok(rows)
+    }
+
     pub fn columns_of(&mut self, query: &ast::Query) -> Result<Vec<Column>> {
         Ok(self.bind(query)?.columns(false))
     }

@@ -1,7 +1,8 @@
 //! SELECT TRANSFORM, MAP and REDUCE.
 
-use skep_hiveql::ast::{self, ResourceKind, RowFormat};
-use skep_operators::transform::Transform;
+use skep_functions::Typed;
+use skep_hiveql::ast::{self, RowFormat};
+use skep_operators::transform::{Transform, words};
 use skep_schemas::{Column, Error, HiveType, Properties, Result};
 use skep_storage::{Layout, TEXTFILE};
 
@@ -9,6 +10,17 @@ use super::{Computed, Output, Planner, Rows};
 use crate::plan::{Node, Slot};
 
 impl Planner<'_> {
+    /// A call of a function that is bound to a program. A word that names an added file stands for that file.
+    pub(super) fn program(&mut self, command: &str, arguments: Vec<Typed>) -> Result<Typed> {
+        let locate = |word: String| {
+            let file = self.definitions.files().find(|path| path.file_name().is_some_and(|name| *name == *word));
+            file.map_or(word, |path| path.display().to_string())
+        };
+        let words: Vec<String> = words(command).into_iter().map(locate).collect();
+        self.runs_programs = true;
+        skep_functions::program(&words, arguments, self.call)
+    }
+
     pub(super) fn transform(&mut self, transform: &ast::Transform, mut rows: Rows) -> Result<Rows> {
         let mut classes = transform.record_reader.iter().chain(&transform.record_writer);
         if let Some(class) = classes.find(|class| !class.contains("TextRecord")) {
@@ -21,7 +33,7 @@ impl Planner<'_> {
                 HiveType::Void => skep_functions::cast(output.slot.typed(), &HiveType::String, self.call)?,
                 // With no row format, Hive sends nested values as JSON.
                 ty if !ty.is_primitive() && transform.input_format.is_none() => {
-                    self.apply("to_json", vec![output.slot.typed()])?
+                    skep_functions::printed(output.slot.typed(), self.call)?
                 }
                 _ => output.slot.typed(),
             };
@@ -48,14 +60,7 @@ impl Planner<'_> {
             command: transform.script.clone(),
             input: layout(transform.input_format.as_ref(), sent.collect(), false),
             output: layout(transform.output_format.as_ref(), received, unnamed),
-            files: self
-                .definitions
-                .resources
-                .get(&ResourceKind::File)
-                .into_iter()
-                .flatten()
-                .map(|(_, path)| path.clone())
-                .collect(),
+            files: self.definitions.files().cloned().collect(),
             environment: self.settings.all().into_iter().map(variable).collect(),
         };
         self.runs_programs = true;

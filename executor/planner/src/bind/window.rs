@@ -192,10 +192,9 @@ fn frame(window: &ast::Window) -> Result<Frame> {
     if backwards || written.start == FrameBound::Following(None) || written.end == FrameBound::Preceding(None) {
         return Err(Error::invalid("the frame ends before it starts"));
     }
-    let measured = frame.by_value && [frame.start, frame.end].iter().any(|bound| bound.is_some_and(|by| by != 0));
     // With no ORDER BY, Hive orders by the partition keys.
     let keys = if window.order_by.is_empty() { window.partition_by.len() } else { window.order_by.len() };
-    if measured && keys > 1 {
+    if frame.is_measured() && keys > 1 {
         return Err(Error::invalid("a RANGE with a distance needs exactly one sort key"));
     }
     Ok(frame)

@@ -5,11 +5,12 @@ use datafusion::logical_expr::Expr;
 use hashbrown::HashMap;
 
 use super::Estimates;
-use crate::expressions::{equality, names_in};
+use crate::expressions::{equality, names_in, within};
 use crate::plan::{Node, Plan, Slot};
 
 /// Reorders the joins of `plan`, and estimates the rows of all its nodes.
 pub fn reorder(plan: &mut Plan, estimates: &mut Estimates) {
+    sink_semi_join(plan);
     if !is_free(plan) {
         plan.inputs.iter_mut().for_each(|input| reorder(input, estimates));
         drop_repeats(plan, estimates);
@@ -44,6 +45,25 @@ pub fn reorder(plan: &mut Plan, estimates: &mut Estimates) {
         }
     }
     *plan = parts.into_iter().flatten().next().unwrap_or_else(Plan::one_row);
+}
+
+/// An IN or EXISTS on the columns of one table, with equalities alone, filters that table before it is joined.
+fn sink_semi_join(plan: &mut Plan) {
+    let Node::Join { kind: JoinType::LeftSemi, conditions, .. } = &plan.node else { return };
+    let (joined, own) = (&plan.inputs[0], plan.inputs[1].names());
+    let fits = |side: &Plan| {
+        let names = side.names();
+        conditions.iter().all(|each| equality(each, &own).is_some_and(|pair| within(pair.right, &names)))
+    };
+    let Some(side) = joined.inputs.iter().position(fits).filter(|_| is_free(joined) && !conditions.is_empty()) else {
+        return;
+    };
+    drop(own);
+    let Plan { node, mut inputs, .. } = plan.take();
+    let (filter, mut joined) = (inputs.remove(1), inputs.remove(0));
+    joined.inputs[side] = Plan::new(node, vec![joined.inputs[side].take(), filter]);
+    sink_semi_join(&mut joined.inputs[side]);
+    *plan = joined;
 }
 
 /// A semi, anti or mark join visits every pair of matching rows, though one would do. Unless statistics say that the
