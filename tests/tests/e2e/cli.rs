@@ -6,10 +6,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::home::{Home, Ran};
 
 /// A query with far more rows than any test waits for.
-const ENDLESS: &str = "select a.i + b.i + c.i from (select 1) t \
-    lateral view posexplode(split(space(9999), ' ')) a as i, v \
-    lateral view posexplode(split(space(9999), ' ')) b as i, v \
-    lateral view posexplode(split(space(9999), ' ')) c as i, v";
+fn endless() -> String {
+    let view = |n| format!(" lateral view posexplode(split(space(19), ' ')) v{n} as i{n}, s{n}");
+    format!("select i0 + i9 from (select 1) t{}", (0..10).map(view).collect::<String>())
+}
 
 fn first_line(child: &mut Child) -> String {
     let mut line = String::new();
@@ -124,7 +124,7 @@ fn piped_statements_run_as_they_arrive() {
 #[test]
 fn a_closed_pipe_ends_the_script_quietly() {
     let home = Home::new();
-    let mut child = home.command(&["-S", "-e", &format!("{ENDLESS}; create table t (a int)")]).spawn().unwrap();
+    let mut child = home.command(&["-S", "-e", &format!("{}; create table t (a int)", endless())]).spawn().unwrap();
     child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
     let ran = Ran::from(child.wait_with_output().unwrap());
     assert_eq!((ran.status, ran.err.as_str(), home.sql("show tables").as_str()), (141, "", ""));
@@ -134,7 +134,8 @@ fn a_closed_pipe_ends_the_script_quietly() {
 fn ctrl_c_cancels_an_insert_and_leaves_the_table_as_it_was() {
     let home = Home::new();
     home.sql("create table t (a int); insert into t values (7)");
-    let script = format!("set hive.cli.errors.ignore=true; select 1; insert overwrite table t {ENDLESS}; drop table t");
+    let script =
+        format!("set hive.cli.errors.ignore=true; select 1; insert overwrite table t {}; drop table t", endless());
     let mut child = home.command(&["-S", "-e", &script]).spawn().unwrap();
     assert_eq!(first_line(&mut child), "1\n");
     std::thread::sleep(std::time::Duration::from_millis(300));
