@@ -24,3 +24,10 @@ select transform (id) using 'false' from t;
 
 select transform (tags) using 'cat' as (json) from t where id = 1;
 --> ["a","b"]
+
+-- Rows come as they are asked for, however many the lists would make together.
+select count(*) from (
+  select a, b, c from (select split(space(9999), ' ') as list from t) s
+  lateral view explode(list) x as a lateral view explode(list) y as b lateral view explode(list) z as c limit 20000
+) few;
+--> 20000

@@ -44,3 +44,9 @@ select g, sum(sum(v)) over (order by g) from t group by g order by g;
 
 select g from t where rank() over (order by o) = 1;
 --> FAILED: belongs in the select list
+
+-- An empty frame has no sum. As in Hive, a frame on one side leaves out the rows exactly at its near edge.
+select o, sum(v * 1D) over (order by o range between 4 preceding and 1 preceding) from t where g = 'a' and v > 0 order by o;
+--> 1	NULL
+--> 2	NULL
+--> 5	12.0

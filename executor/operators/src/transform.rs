@@ -4,9 +4,9 @@
 //! no rows in memory.
 
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use skep_schemas::Error;
 use skep_schemas::catalog::FileId;
-use skep_storage::{DataFile, Layout};
+use skep_storage::Layout;
 
 use crate::batches::Batches;
 use crate::{IntoEngine, batch};
@@ -39,27 +39,25 @@ impl Transform {
 
     async fn run(self, mut input: SendableRecordBatchStream, schema: SchemaRef, folder: PathBuf) -> Result<Batches> {
         let [sent, received] = ["in", "out"].map(|extension| folder.with_extension(extension));
-        let file = self.input.create(&sent).engine()?;
-        let mut part = file.part();
+        let unwritable = |cause| Error::io("write", &sent, cause);
+        let (mut file, mut lines) = (File::create(&sent).map_err(unwritable).engine()?, Vec::new());
         while let Some(batch) = input.try_next().await? {
-            part.write(&batch).engine()?;
+            lines.clear();
+            self.input
+                .write_lines(&batch, &mut lines)
+                .and_then(|()| file.write_all(&lines).map_err(unwritable))
+                .engine()?;
         }
-        part.flush().and_then(|()| file.finish()).engine()?;
-        let size = self.call(&folder, &sent, &received).await.engine()?;
-
-        let file = DataFile { path: received, name: "the output of TRANSFORM".to_owned(), size };
-        let (layout, columns): (_, Vec<usize>) = (self.output, (0..schema.fields().len()).collect());
-        let splits = stream::iter(layout.splits(&file).engine()?);
-        let read = splits.map(move |split| layout.read(&split, &columns, &[], &Arc::default()).map(stream::iter));
-        let rows = read.try_flatten().map(move |rows| {
+        let output = self.call(&folder, &sent, &received).await.engine()?;
+        let rows = self.output.read_lines("the output of TRANSFORM", output).engine()?.map(move |rows| {
             let rows = rows.engine()?;
             batch(&schema, rows.columns().to_vec(), rows.num_rows())
         });
-        Ok(rows.boxed())
+        Ok(stream::iter(rows).boxed())
     }
 
-    /// Gives the size of the output.
-    async fn call(&self, folder: &Path, sent: &Path, received: &Path) -> skep_schemas::Result<u64> {
+    /// Gives the program's output.
+    async fn call(&self, folder: &Path, sent: &Path, received: &Path) -> skep_schemas::Result<File> {
         let words = words(&self.command);
         let Some((program, arguments)) = words.split_first() else {
             return Err(Error::invalid(format!("'{}' is no command", self.command)));
@@ -83,7 +81,7 @@ impl Transform {
         if !status.success() {
             return Err(Error::data(format!("'{}' ended with {status}", self.command)));
         }
-        Ok(std::fs::metadata(received).map_err(|cause| Error::io("read", received, cause))?.len())
+        File::open(received).map_err(|cause| Error::io("read", received, cause))
     }
 }
 

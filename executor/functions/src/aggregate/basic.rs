@@ -95,7 +95,7 @@ pub fn mean_type(precision: u8, scale: u8) -> (u8, u8) {
 }
 
 fn avg(mut c: Call, usage: Usage) -> Result<Aggregate> {
-    summable(&mut c, usage.scope == Scope::Window)?;
+    summable(&mut c, true)?;
     let &Decimal(precision, scale) = c.ty(0) else { return mean(c, usage, None) };
     // Outside a window, Hive's optimizer writes a sum over a BIGINT count, and the result has that quotient's type.
     let quotient = |(precision, scale): (u8, u8)| types::digits(&computed_decimal(precision - scale, scale + 20));

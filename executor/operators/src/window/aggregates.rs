@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, BooleanArray, Int64Array, PrimitiveArray, UInt32Array,
+};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, concat, take, take_arrays};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, Int64Type, Schema};
 use arrow::row::{RowConverter, SortField};
@@ -159,7 +162,9 @@ fn as_groups(
             groups.resize(rows.len(), group);
             if rows.len() >= BATCH_ROWS || group + 1 == frames.len() {
                 let values = take_arrays(arguments, &UInt32Array::from(std::mem::take(&mut rows)), None)?;
-                accumulator.update_batch(&values, &groups, None, frames.len())?;
+                // With no filter, DataFusion takes every group to have a row, and would sum an empty frame to 0.
+                let all = BooleanArray::new(BooleanBuffer::new_set(groups.len()), None);
+                accumulator.update_batch(&values, &groups, Some(&all), frames.len())?;
                 groups.clear();
             }
         }

@@ -1,6 +1,7 @@
 //! Table functions, in a LATERAL VIEW or as all that is selected.
 
 use arrow::datatypes::DataType;
+use datafusion::logical_expr::Expr;
 use skep_functions::{Kind, Shape, Typed};
 use skep_hiveql::ast::{Call, ExprKind, Ident, LateralView, SelectItem};
 use skep_schemas::{Error, Result};
@@ -8,7 +9,8 @@ use skep_schemas::{Error, Result};
 use super::scope::{Names, Scope};
 use super::select::Item;
 use super::{Computed, Planner, Rows, walk};
-use crate::plan::{Node, Plan};
+use crate::expressions::within;
+use crate::plan::{Node, Plan, Slot};
 
 impl Planner<'_> {
     pub(super) fn lateral_view(&mut self, view: &LateralView, plan: &mut Plan, names: &mut Names) -> Result<()> {
@@ -55,7 +57,7 @@ impl Planner<'_> {
                     return Err(Error::internal(format!("{name} gives no list")));
                 };
                 let element = self.slots.raw("element", field.data_type().clone());
-                computed.apply(&mut plan);
+                plan = compute_early(plan, computed.items);
                 plan.push(Node::Generate { list, element: element.clone(), outer });
                 generator.split(element.expr())?
             }
@@ -65,4 +67,13 @@ impl Planner<'_> {
         let items = values.into_iter().enumerate().map(|(index, value)| Item { name: name(index), table: None, value });
         Ok(self.outputs(items.collect(), plan))
     }
+}
+
+/// Computes a list before the lateral views that it does not depend on have multiplied the rows.
+fn compute_early(mut plan: Plan, items: Vec<(Slot, Expr)>) -> Plan {
+    let steady = |input: &Plan| items.iter().all(|(_, expr)| !expr.is_volatile() && within(expr, &input.names()));
+    if matches!(plan.node, Node::Generate { .. } | Node::Compute(_)) && steady(&plan.inputs[0]) {
+        return compute_early(plan.inputs.remove(0), items).then(plan.node);
+    }
+    plan.then(Node::Compute(items))
 }
