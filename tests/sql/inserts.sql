@@ -62,3 +62,7 @@ select k from buckets tablesample (bucket 4 out of 4);
 insert overwrite table sums select k from source where false;
 select count(*) from sums;
 --> 0
+
+-- An unset variable must not overwrite the default partition.
+insert overwrite table parts partition (s = '') select 1;
+--> FAILED: the value of the partition key s is empty

@@ -42,6 +42,11 @@ select i from b limit 119999, 3;
 select count(*) from few where i % 7 = 3;
 --> 5
 
+-- A branch that reads nothing does not hold up the others.
+from p insert overwrite table few select count(*) group by r limit 0 insert overwrite table b select i;
+select count(*) from b;
+--> 360000
+
 set skep.memory.limit=1MB;
 select count(*) from (select rank() over (order by pad) as place from p) w where place > 5;
 --> FAILED: skep.memory.limit

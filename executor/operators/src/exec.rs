@@ -36,6 +36,8 @@ pub enum Operator {
     Unique(checks::Unique),
     Require(checks::Require),
     Window(window::Window),
+    /// The first input's rows. The others are the plans that its `Share` operators read, by id.
+    With,
     Share(share::Share),
     Transform(transform::Transform),
     Write(write::Write),
@@ -81,6 +83,7 @@ impl OperatorExec {
         let operator = operator.into();
         let partitions = match (&*operator, inputs.first()) {
             (Operator::Scan(scan), _) => scan.tasks.len(),
+            (Operator::Share(share), _) => share.partitions,
             (Operator::Gather | Operator::Write(_), _) | (_, None) => 1,
             (_, Some(input)) => input.properties().partitioning.partition_count(),
         };
@@ -106,7 +109,11 @@ impl OperatorExec {
             (Operator::Unique(unique), [input]) => unique.start(open(input)?),
             (Operator::Require(require), [input]) => Ok(require.start(open(input)?)),
             (Operator::Window(window), [input]) => Ok(window.start(open(input)?, schema, &context)),
-            (Operator::Share(share), [input]) => share.start(input, partition, schema, &context),
+            (Operator::With, [input, shared @ ..]) => {
+                Execution::of(&context)?.shares.define(shared);
+                Ok(open(input)?.boxed())
+            }
+            (Operator::Share(share), []) => share.start(partition, schema, &context),
             (Operator::Transform(transform), [input]) => {
                 Ok(transform.start(open(input)?, schema, Execution::of(&context)?.scratch.clone()))
             }
@@ -121,6 +128,7 @@ impl DisplayAs for OperatorExec {
         f.write_str(self.name())?;
         match &*self.operator {
             Operator::Scan(scan) => write!(f, ": {scan}"),
+            Operator::Share(share) => write!(f, ": shared plan {}", share.id + 1),
             _ => Ok(()),
         }
     }
@@ -138,6 +146,7 @@ impl ExecutionPlan for OperatorExec {
             Operator::Unique(_) => "Unique",
             Operator::Require(_) => "Require",
             Operator::Window(_) => "Window",
+            Operator::With => "With",
             Operator::Share(_) => "Share",
             Operator::Transform(_) => "Transform",
             Operator::Write(_) => "Write",

@@ -1,6 +1,6 @@
 //! Runs a plan once for several readers: the source of a multi-insert, or a CTE that is used twice.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -12,71 +12,80 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
-use tokio::sync::mpsc::{Receiver, Sender, channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::batches::{Batches, pick};
 use crate::{Execution, batch};
 
-/// One reader of a shared plan. Every reader has the plan as its input; the first to start runs it.
+/// One reader of a shared plan. The first to start runs it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Share {
     pub id: usize,
     pub reader: usize,
     pub readers: usize,
+    pub partitions: usize,
     pub columns: Vec<usize>,
     /// Whether the plan waits for its slowest reader. That is safe only if no reader waits for another, as the two
     /// sides of a join do; otherwise rows are kept until all have read them.
     pub paced: bool,
 }
 
-type Message = Result<Arc<(RecordBatch, MemoryReservation)>, Arc<DataFusionError>>;
+/// How many batches a paced plan may be ahead of a reader.
+const LEAD: usize = 4;
+
+type Rows = Result<Arc<(RecordBatch, MemoryReservation)>, Arc<DataFusionError>>;
+type Message = (Rows, Option<OwnedSemaphorePermit>);
+/// A reader's room for batches. It is set only once a paced reader starts, since one under `LIMIT 0` never does.
+type Room = Arc<OnceLock<Arc<Semaphore>>>;
 
 struct Running {
     /// By partition, then by reader.
-    receivers: Vec<Vec<Option<Receiver<Message>>>>,
+    receivers: Vec<Vec<Option<(UnboundedReceiver<Message>, Room)>>>,
     _producers: Vec<SpawnedTask<()>>,
 }
 
+struct Shared {
+    plan: Arc<dyn ExecutionPlan>,
+    running: Mutex<Option<Running>>,
+}
+
 #[derive(Default)]
-pub(crate) struct Shares(Mutex<HashMap<usize, Arc<Mutex<Option<Running>>>>>);
+pub(crate) struct Shares(Mutex<Vec<Arc<Shared>>>);
 
 impl Shares {
+    /// Every root of a statement brings the same plans; those of the first to start are used.
+    pub fn define(&self, plans: &[Arc<dyn ExecutionPlan>]) {
+        let mut shares = self.0.lock();
+        if shares.is_empty() {
+            shares.extend(plans.iter().map(|plan| Arc::new(Shared { plan: plan.clone(), running: Mutex::default() })));
+        }
+    }
+
     pub fn close(&self) {
         let running = std::mem::take(&mut *self.0.lock());
         drop(running);
     }
-
-    fn slot(&self, id: usize) -> Arc<Mutex<Option<Running>>> {
-        match self.0.lock().entry(id) {
-            Entry::Occupied(slot) => slot.get().clone(),
-            Entry::Vacant(slot) => slot.insert(Arc::default()).clone(),
-        }
-    }
 }
 
 impl Share {
-    pub(crate) fn start(
-        &self,
-        input: &Arc<dyn ExecutionPlan>,
-        partition: usize,
-        schema: SchemaRef,
-        context: &Arc<TaskContext>,
-    ) -> Result<Batches> {
-        let slot = Execution::of(context)?.shares.slot(self.id);
-        let mut slot = slot.lock();
-        let running = match &mut *slot {
+    pub(crate) fn start(&self, partition: usize, schema: SchemaRef, context: &Arc<TaskContext>) -> Result<Batches> {
+        let shared = Execution::of(context)?.shares.0.lock().get(self.id).cloned();
+        let shared = shared.ok_or_else(|| internal_datafusion_err!("a shared plan is not defined"))?;
+        let mut running = shared.running.lock();
+        let running = match &mut *running {
             Some(running) => running,
-            idle => idle.insert(self.run(input, context)?),
+            idle => idle.insert(self.run(&shared.plan, context)?),
         };
         let receiver = running.receivers[partition][self.reader].take();
-        let mut receiver = receiver.ok_or_else(|| internal_datafusion_err!("a shared plan was read twice"))?;
+        let (mut receiver, room) = receiver.ok_or_else(|| internal_datafusion_err!("a shared plan was read twice"))?;
+        if self.paced {
+            room.get_or_init(|| Arc::new(Semaphore::new(LEAD)));
+        }
         let columns = self.columns.clone();
-        let batches = stream::poll_fn(move |task| receiver.poll_recv(task)).map(move |message| {
+        let batches = stream::poll_fn(move |task| receiver.poll_recv(task)).map(move |(message, _room)| {
             let (rows, _) = &*message.map_err(DataFusionError::Shared)?;
             batch(&schema, pick(rows, &columns), rows.num_rows())
         });
@@ -84,11 +93,11 @@ impl Share {
     }
 
     fn run(&self, input: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result<Running> {
-        let capacity = if self.paced { 4 } else { Semaphore::MAX_PERMITS };
         let (mut receivers, mut producers) = (Vec::new(), Vec::new());
         for partition in 0..input.properties().partitioning.partition_count() {
-            let channels = (0..self.readers).map(|_| channel(capacity));
-            let (senders, ends): (Vec<_>, Vec<_>) = channels.map(|(sender, end)| (sender, Some(end))).unzip();
+            let channels = (0..self.readers).map(|_| (unbounded_channel(), Room::default()));
+            let (senders, ends): (Vec<_>, Vec<_>) =
+                channels.map(|((sender, end), room)| ((sender, room.clone()), Some((end, room)))).unzip();
             let memory = MemoryConsumer::new("Share").register(context.memory_pool());
             producers.push(SpawnedTask::spawn(produce(input.execute(partition, context.clone())?, senders, memory)));
             receivers.push(ends);
@@ -97,7 +106,11 @@ impl Share {
     }
 }
 
-async fn produce(mut input: SendableRecordBatchStream, readers: Vec<Sender<Message>>, memory: MemoryReservation) {
+async fn produce(
+    mut input: SendableRecordBatchStream,
+    readers: Vec<(UnboundedSender<Message>, Room)>,
+    memory: MemoryReservation,
+) {
     let copy = async {
         while let Some(batch) = input.try_next().await? {
             let held = memory.new_empty();
@@ -116,10 +129,14 @@ async fn produce(mut input: SendableRecordBatchStream, readers: Vec<Sender<Messa
 }
 
 /// Tells whether any reader is left.
-async fn send(readers: &[Sender<Message>], message: Message) -> bool {
+async fn send(readers: &[(UnboundedSender<Message>, Room)], rows: Rows) -> bool {
     let mut heard = false;
-    for reader in readers {
-        heard |= reader.send(message.clone()).await.is_ok();
+    for (reader, room) in readers {
+        let permit = match room.get() {
+            Some(room) => room.clone().acquire_owned().await.ok(),
+            None => None,
+        };
+        heard |= reader.send((rows.clone(), permit)).is_ok();
     }
     heard
 }

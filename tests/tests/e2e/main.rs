@@ -4,5 +4,6 @@
 mod check;
 mod cli;
 mod home;
+mod limits;
 mod rest;
 mod sql;

@@ -65,6 +65,7 @@ impl Planner<'_> {
         for key in select.group_by.iter().flat_map(|group_by| &group_by.keys) {
             let value = self.key(key, select, scope)?;
             if grouped.by_expr.try_insert(value.expr.clone(), keys.len()).is_ok() {
+                grouped.numbered |= value.constant_integer().is_some();
                 grouped.computed |= name_of(&value.expr).is_none();
                 keys.push(computed.slot(&mut self.slots, "key", value));
             }

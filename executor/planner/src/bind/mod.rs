@@ -21,11 +21,13 @@ mod window;
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use hashbrown::HashMap;
 use skep_functions::{CallContext, Typed};
-use skep_hiveql::ast;
+use skep_hiveql::{MAX_NESTING, ast};
+use skep_operators::IntoSkep;
 use skep_schemas::catalog::BucketingVersion;
 use skep_schemas::partition::DEFAULT_PARTITION;
 use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, settings};
@@ -45,7 +47,11 @@ use crate::plan::{Node, Plan, Slot, Slots};
 /// How deep views, CTEs and macros may refer to one another.
 const MAX_EXPANSION_DEPTH: usize = 200;
 /// How many times they may be expanded in one statement, which would otherwise double with each level.
-const MAX_EXPANSIONS: usize = 100_000;
+const MAX_EXPANSIONS: usize = 10_000;
+/// BETWEEN, NULLIF and macros repeat an operand, so nesting them doubles an expression with each level. It may have
+/// this many parts, and [`PARTS_PER_WRITTEN`] for each that was written.
+const MAX_PARTS: usize = 100_000;
+const PARTS_PER_WRITTEN: usize = 8;
 
 /// Plans one statement.
 pub struct Planner<'a> {
@@ -62,6 +68,8 @@ pub struct Planner<'a> {
     ctes: Vec<Cte>,
     depth: usize,
     expansions: usize,
+    /// How many parts of expressions have been bound.
+    written: usize,
     /// That of the first table read, which Hive also uses for DISTRIBUTE BY.
     bucketing: Option<BucketingVersion>,
     loose_files: Option<(Arc<Table>, Vec<DataFile>)>,
@@ -170,6 +178,7 @@ impl<'a> Planner<'a> {
             ctes: Vec::new(),
             depth: 0,
             expansions: 0,
+            written: 0,
             bucketing: None,
             loose_files: None,
             runs_programs: false,
@@ -227,7 +236,10 @@ impl<'a> Planner<'a> {
     /// The text under which the catalog keeps a constant as a value of a partition key.
     pub fn partition_value(&mut self, expr: &ast::Expr, key: &Column) -> Result<String> {
         let value = self.constant(expr)?;
-        if value.ty == HiveType::Void || matches!(value.constant_text(), Some("" | DEFAULT_PARTITION)) {
+        if value.constant_text() == Some("") {
+            let error = Error::invalid(format!("the value of the partition key {} is empty", key.name));
+            return Err(error.hint("check that its variable is set").at(expr.span));
+        } else if value.ty == HiveType::Void || value.constant_text() == Some(DEFAULT_PARTITION) {
             return Ok(DEFAULT_PARTITION.to_owned());
         }
         let ty = if self.settings.get(&settings::CHECK_PARTITION_VALUES) { &key.ty } else { &HiveType::String };
@@ -259,7 +271,14 @@ impl<'a> Planner<'a> {
     }
 
     fn apply(&self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
-        skep_functions::call(name, arguments, self.call)
+        let value = skep_functions::call(name, arguments, self.call)?;
+        let mut room = MAX_PARTS + PARTS_PER_WRITTEN * self.written;
+        if value.expr.exists(|_| Ok(room.checked_sub(1).map(|left| room = left).is_none())).skep()? {
+            let error =
+                Error::limit(format!("this expression repeats its operands until it has over {MAX_PARTS} parts"));
+            return Err(error.hint("compute the inner ones in a subquery"));
+        }
+        Ok(value)
     }
 
     /// Gives `value` a slot in `plan`.
@@ -273,10 +292,12 @@ impl<'a> Planner<'a> {
     /// Runs `bind` one level deeper in a view, a CTE or a macro.
     fn expand<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.expansions += 1;
-        if self.depth == MAX_EXPANSION_DEPTH || self.expansions > MAX_EXPANSIONS {
+        if self.depth == MAX_EXPANSION_DEPTH {
+            let message = format!("views, CTEs and macros build on one another more than {MAX_EXPANSION_DEPTH} deep");
+            return Err(Error::limit(message).hint("if they do not form a circle, store one of them as a table"));
+        } else if self.expansions > MAX_EXPANSIONS {
             return Err(Error::limit(format!(
-                "views, CTEs and macros refer to one another in a circle, more than {MAX_EXPANSION_DEPTH} deep, or more \
-                 than {MAX_EXPANSIONS} times"
+                "the statement uses views, CTEs and macros more than {MAX_EXPANSIONS} times"
             )));
         }
         self.depth += 1;
@@ -297,6 +318,15 @@ impl<'a> Planner<'a> {
         let columns: Vec<_> = sources.iter().map(|source| (self.slots.like(source), source.clone())).collect();
         let slots = columns.iter().map(|(slot, _)| slot.clone()).collect();
         (Plan::new(Node::Shared { id, columns }, Vec::new()), slots)
+    }
+}
+
+/// Each step of a chain of joins or set operations lies one level deeper in the plan.
+fn check_chain(steps: usize, what: &str) -> Result<()> {
+    if steps > MAX_NESTING {
+        Err(Error::limit(format!("a query can chain {MAX_NESTING} {what} at most")))
+    } else {
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Queries: their CTEs, and set operations.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use datafusion::common::JoinType;
@@ -9,7 +10,7 @@ use skep_operators::window::Function;
 use skep_schemas::{Error, HiveType, Result};
 
 use super::scope::{Names, Scope};
-use super::{Computed, Output, Planner, Rows};
+use super::{Computed, Output, Planner, Rows, check_chain};
 use crate::expressions::null_safe_equal;
 use crate::plan::{Node, Plan, Slot, Window, unique};
 
@@ -72,14 +73,7 @@ impl Planner<'_> {
                 let rows = self.expand(|planner| planner.query(&definition.query, None));
                 self.ctes[index].state = State::Cheap;
                 let mut rows = rows?;
-                let dear = |plan: &Plan| match plan.node {
-                    Node::Union { .. } => plan.inputs.iter().any(|input| input.any(&|plan| plan.inputs.len() > 1)),
-                    _ => matches!(
-                        plan.node,
-                        Node::Join { .. } | Node::Aggregate { .. } | Node::Window(_) | Node::Shared { .. }
-                    ),
-                };
-                if !rows.plan.any(&dear) {
+                if !is_worth_sharing(&rows.plan) {
                     return Ok(Some(rows));
                 }
                 let id = self.share(&mut rows.plan);
@@ -95,7 +89,9 @@ impl Planner<'_> {
     fn set_operations(&mut self, first: &Query, rest: &[(SetOperator, Query)], outer: Option<&Scope>) -> Result<Rows> {
         let mut left = self.query(first, outer)?;
         // A run of one kind of UNION is one operation.
-        for run in rest.chunk_by(|a, b| a.0 == b.0 && a.0.kind == SetKind::Union) {
+        let runs = rest.chunk_by(|a, b| a.0 == b.0 && a.0.kind == SetKind::Union);
+        check_chain(runs.clone().count(), "set operations, where a run of one kind of UNION counts once,")?;
+        for run in runs {
             let (operator, span) = (run[0].0, run[0].1.span);
             let mut sides = vec![left];
             for (_, query) in run {
@@ -164,6 +160,17 @@ impl Planner<'_> {
         let (left, right) = (sides.remove(0), sides.remove(0));
         Rows::new(left.plan.join(kind, right.plan, conditions), left.outputs)
     }
+}
+
+/// Reading and filtering a few tables again is cheaper than keeping their rows.
+fn is_worth_sharing(plan: &Plan) -> bool {
+    const FEW_TABLES: usize = 8;
+    let tables = Cell::new(0);
+    plan.any(&|plan| {
+        tables.set(tables.get() + usize::from(plan.inputs.is_empty()));
+        tables.get() > FEW_TABLES
+            || matches!(plan.node, Node::Join { .. } | Node::Aggregate { .. } | Node::Window(_) | Node::Shared { .. })
+    })
 }
 
 pub(super) fn common_type(left: &HiveType, right: &HiveType, column: &str) -> Result<HiveType> {

@@ -9,7 +9,7 @@ use skep_schemas::{Error, Result};
 
 use super::arrange::direction;
 use super::scope::{Name, Names, Reach, Scope};
-use super::{Planner, walk};
+use super::{Planner, check_chain, walk};
 use crate::expressions::conditions;
 use crate::lower::ASCENDING;
 use crate::plan::{Node, Plan};
@@ -30,6 +30,7 @@ impl Planner<'_> {
                 Ok((rows.plan, Names::of_outputs(alias, &rows.outputs)?))
             }
             RelationKind::Join(first, joins) => {
+                check_chain(joins.len(), "joins")?;
                 let first = self.relation(first, outer)?;
                 joins.iter().try_fold(first, |left, join| {
                     self.join(left, join, outer).map_err(|error| error.at(join.right.span))

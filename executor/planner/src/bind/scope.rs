@@ -131,6 +131,8 @@ pub struct Grouped {
     pub by_expr: HashMap<Expr, usize>,
     /// Whether some key is more than a column, so that whole expressions must be compared with the keys.
     pub computed: bool,
+    /// Whether some key is a number, which was likely meant as a position.
+    pub numbered: bool,
     pub id: Option<Typed>,
 }
 
@@ -170,7 +172,10 @@ impl<'s> Scope<'s> {
         let Some(grouped) = self.grouped else { return Ok(column.value.clone()) };
         grouped.key(&column.value).ok_or_else(|| {
             let error = Error::invalid(format!("{} is not in GROUP BY", column.name));
-            error.hint("add it there, or put it in an aggregate such as max()")
+            error.hint(match grouped.numbered {
+                true => "to group by position, set hive.groupby.position.alias=true",
+                false => "add it there, or put it in an aggregate such as max()",
+            })
         })
     }
 
@@ -204,6 +209,9 @@ impl<'s> Scope<'s> {
         let columns = columns.filter(|column| table.is_none() || column.table.as_deref() == table);
         let place = table.map_or_else(|| "here".to_owned(), |table| format!("in {table}"));
         let error = Error::not_found(format!("there is no column {} {place}", name.name)).at(name.span);
+        if name.quoted && name.name.contains(['*', '+', '?']) {
+            return error.hint("to select columns by a regular expression, set hive.support.quoted.identifiers=none");
+        }
         error.suggest(&name.name, columns.map(|column| &column.name).chain(self.names.tables()))
     }
 }

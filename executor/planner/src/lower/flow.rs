@@ -143,6 +143,10 @@ impl Flow {
         Ok(Self { spread: Spread::Hashed(keys.iter().map(|key| key.name().to_owned()).collect()), ..flow })
     }
 
+    pub fn spread_over(self, width: usize) -> Result<Self> {
+        Ok(Self::new(RepartitionExec::try_new(self.exec, Partitioning::RoundRobinBatch(width)).skep()?, Spread::Anyhow))
+    }
+
     pub fn hash(self, keys: Vec<Arc<dyn PhysicalExpr>>, width: usize) -> Result<Self> {
         Ok(Self::new(RepartitionExec::try_new(self.exec, Partitioning::Hash(keys, width)).skep()?, Spread::Anyhow))
     }

@@ -66,9 +66,19 @@ impl Lowering<'_> {
     pub fn forest(mut self, mut forest: Forest) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
         for (readers, plan) in forest.readers().into_iter().zip(forest.shared) {
             let flow = self.lower(if readers > 0 { plan } else { Plan::one_row() })?;
+            // A UNION has the partitions of all its sides, which in a chain of shared plans would double at each step.
+            let flow = if flow.partitions() > 2 * self.cores { flow.spread_over(self.cores)? } else { flow };
             self.shared.push(Source { flow, readers, started: 0 });
         }
-        forest.roots.into_iter().map(|root| Ok(self.lower(root)?.exec)).collect()
+        let root = |root| {
+            let exec = self.lower(root)?.exec;
+            if self.shared.iter().all(|source| source.readers == 0) {
+                return Ok(exec);
+            }
+            let inputs = [exec.clone()].into_iter().chain(self.shared.iter().map(|source| source.flow.exec.clone()));
+            Ok(OperatorExec::plan(Operator::With, inputs.collect(), exec.schema()))
+        };
+        forest.roots.into_iter().map(root).collect()
     }
 
     fn width(&self, rows: f64) -> usize {
@@ -187,11 +197,12 @@ impl Lowering<'_> {
             id,
             reader: source.started,
             readers: source.readers,
+            partitions: source.flow.partitions(),
             columns,
             paced: self.paced == Some(id),
         };
         source.started += 1;
-        let exec = OperatorExec::plan(Operator::Share(share), vec![source.flow.exec.clone()], schema(&slots));
+        let exec = OperatorExec::plan(Operator::Share(share), Vec::new(), schema(&slots));
         Ok(Flow { exec, spread: if source.flow.spread == Spread::InOrder { Spread::InOrder } else { Spread::Anyhow } })
     }
 
