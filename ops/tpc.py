@@ -98,7 +98,9 @@ def main() -> None:
 
         def skep(script: str) -> subprocess.CompletedProcess[str]:
             home = {**os.environ, "SKEP_HOME": f"{scratch}/home"}
-            return subprocess.run([options.bin, "-S", "-e", script], env=home, capture_output=True, text=True, check=False)
+            return subprocess.run(
+                [options.bin, "-S", "-e", script], env=home, capture_output=True, text=True, check=False
+            )
 
         data = (options.data or Path(scratch, "data")).resolve()
         skep(prepare(database, options.suite, options.scale, data)).check_returncode()

@@ -29,3 +29,16 @@ select a, b from t group by a;
 
 select distinct a from t order by b;
 --> FAILED: only selected columns
+
+-- These come from the files' statistics, and must be what the rows would give.
+create table s (n int, d date, m decimal(5,2), t string) partitioned by (p int);
+insert into s partition (p = 1) values (3, '2024-02-29', 1.5, 'a'), (null, null, -2, null);
+insert into s partition (p = 2) values (null, '1969-12-31', null, 'b\nc');
+select count(*), count(n), count(t), min(n), min(d), max(d), min(m), max(m) from s;
+--> 4	1	2	3	1969-12-31	2024-02-29	-2.00	1.50
+
+select count(*), count(n), max(n) from s where p = 2;
+--> 2	0	NULL
+
+select count(*), min(n) from s where p = 3;
+--> 0	NULL

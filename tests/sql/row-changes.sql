@@ -43,3 +43,12 @@ delete from s;
 delete from t;
 select count(*) from t;
 --> 0
+
+-- Updated and inserted rows can go to one directory, and to one bucket.
+create table b (id int, v int) clustered by (id) into 2 buckets tblproperties ('transactional' = 'true');
+insert into b values (1, 0), (2, 0), (3, 0);
+merge into b using (select explode(array(1, 2, 4, 5, 6)) as id) n on b.id = n.id
+when matched then update set v = 1 when not matched then insert values (n.id, 2);
+from b insert into b select id + 10, v where id = 1 insert into b select id + 20, v where id = 1;
+select concat_ws(' ', sort_array(collect_list(concat(id, ':', v)))) from b;
+--> 11:1 1:1 21:1 2:1 3:0 4:2 5:2 6:2

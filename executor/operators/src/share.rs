@@ -41,9 +41,11 @@ type Message = (Rows, Option<OwnedSemaphorePermit>);
 /// A reader's room for batches. It is set only once a paced reader starts, since one under `LIMIT 0` never does.
 type Room = Arc<OnceLock<Arc<Semaphore>>>;
 
+type Reader = (UnboundedReceiver<Message>, Room);
+
 struct Running {
     /// By partition, then by reader.
-    receivers: Vec<Vec<Option<(UnboundedReceiver<Message>, Room)>>>,
+    receivers: Vec<Vec<Option<Reader>>>,
     _producers: Vec<SpawnedTask<()>>,
 }
 

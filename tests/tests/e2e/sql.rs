@@ -55,6 +55,13 @@ fn scripts_give_their_results() {
 }
 
 #[test]
+fn the_example_warehouse_reports_its_best_sellers() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../ops/example-warehouse");
+    let ran = Home::new().run(&["-S", "--hivevar", &format!("data={folder}"), "-f", &format!("{folder}/night.hql")]);
+    assert!(ran.out.ends_with("2026-03-03\tsencha\t45.00\t[\"杭州\"]\n"), "{}{}", ran.out, ran.err);
+}
+
+#[test]
 fn restored_plans_give_the_same_results() {
     check_all(true);
 }

@@ -4,6 +4,7 @@ mod columns;
 mod estimates;
 mod filters;
 mod joins;
+mod metadata;
 
 use std::convert::Infallible;
 
@@ -29,9 +30,12 @@ impl Forest {
         columns::prune(self);
         let mut estimates = Estimates::default();
         for plan in self.shared.iter_mut().chain(&mut self.roots) {
-            plan.each(&mut |plan| match &mut plan.node {
-                Node::Scan(scan) => scan.resolve(snapshot, settings),
-                _ => Ok(()),
+            plan.each(&mut |plan| -> Result<()> {
+                if let Node::Scan(scan) = &mut plan.node {
+                    scan.resolve(snapshot, settings)?;
+                }
+                metadata::answer(plan);
+                Ok(())
             })?;
             joins::reorder(plan, &mut estimates);
             estimates.finished.push(plan.rows);
