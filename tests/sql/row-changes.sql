@@ -52,3 +52,10 @@ when matched then update set v = 1 when not matched then insert values (n.id, 2)
 from b insert into b select id + 10, v where id = 1 insert into b select id + 20, v where id = 1;
 select concat_ws(' ', sort_array(collect_list(concat(id, ':', v)))) from b;
 --> 11:1 1:1 21:1 2:1 3:0 4:2 5:2 6:2
+
+-- A partition that would not read the new column back is not updated.
+create table old (a int) partitioned by (p int) tblproperties ('transactional' = 'true');
+insert into old partition (p = 1) values (1);
+alter table old add columns (b int);
+update old set b = 2;
+--> FAILED: still has the table's former columns

@@ -109,6 +109,12 @@ impl Scan {
         }
         let files = snapshot.files(&self.table, &partitions)?;
         self.set_files(partitions.iter().map(|partition| (&partition.name, &*partition.storage)).zip(files));
+        // Rows that replace such a file's would be read by the partition's columns, and so lose what was set.
+        if let Some(stale) = self.files().iter().find(|file| self.only.is_some() && !file.current) {
+            let (path, table) = (stale.partition.path(&self.table.partition_keys), &self.table.name);
+            let error = Error::invalid(format!("the partition {path} of {table} still has the table's former columns"));
+            return Err(error.hint("change the columns with CASCADE, or for that partition"));
+        }
         Ok(())
     }
 
