@@ -1,5 +1,6 @@
 //! The commands that Hive reads as plain words: `set`, `reset`, `source`, `!`, `dfs`, `add`, `list` and `delete`.
 
+use skep_schemas::settings::LOCAL_TIME_ZONE;
 use skep_schemas::{Error, Result};
 
 use crate::ast::{Command, ResourceAction, ResourceKind, Statement};
@@ -41,6 +42,7 @@ pub fn parse_command(text: &str) -> Result<Command> {
     let (word, rest) = first_word(&command);
     let rest = rest.trim();
     Ok(match word.as_str() {
+        "set" if let Some(zone) = time_zone(rest) => Command::Set { key: LOCAL_TIME_ZONE.key.to_owned(), value: zone },
         "set" => match rest.split_once('=') {
             Some((key, value)) => Command::Set { key: key.trim().to_owned(), value: value.trim().to_owned() },
             None if rest.is_empty() || rest == "-v" => Command::ListSettings,
@@ -55,6 +57,16 @@ pub fn parse_command(text: &str) -> Result<Command> {
         "delete" => statement(resource(ResourceAction::Delete, rest)?),
         _ => Command::Quit,
     })
+}
+
+/// The zone in `TIME ZONE zone`, with or without quotes.
+fn time_zone(text: &str) -> Option<String> {
+    match &words(text)[..] {
+        [time, zone, name] if time.eq_ignore_ascii_case("time") && zone.eq_ignore_ascii_case("zone") => {
+            Some(name.clone())
+        }
+        _ => None,
+    }
 }
 
 fn resource_kind(word: &str) -> Option<ResourceKind> {

@@ -4,7 +4,9 @@ use skep_schemas::catalog::{Buckets, Skew, SortColumn};
 use skep_schemas::{Error, Properties, Result};
 
 use super::Parser;
-use crate::ast::{BinaryOperator, FileFormat, PartitionSpec, PartitionValue, RowFormat, StorageClauses, TableTarget};
+use crate::ast::{
+    BinaryOperator, Expr, ExprKind, FileFormat, PartitionSpec, PartitionValue, RowFormat, StorageClauses, TableTarget,
+};
 use crate::lexer::Kind;
 
 /// The clauses of ROW FORMAT DELIMITED, and the SerDe properties that each sets.
@@ -149,11 +151,21 @@ impl Parser<'_> {
         let values = self.parenthesized_list(|parser| {
             let key = parser.name()?;
             match parser.choose(if filter { COMPARISONS } else { &COMPARISONS[..2] }) {
-                Some(operator) => Ok(PartitionValue { key, operator, value: Some(parser.arithmetic()?) }),
+                Some(operator) => Ok(PartitionValue { key, operator, value: Some(parser.partition_value()?) }),
                 None if filter => Err(parser.expected("a comparison, such as = 'value'")),
                 None => Ok(PartitionValue { key, operator: BinaryOperator::Equal, value: None }),
             }
         })?;
         Ok(PartitionSpec { values, span: self.since(start) })
+    }
+
+    /// Hive takes no arithmetic here, and with reason: a date that lost its quotes would name the partition 2017.
+    fn partition_value(&mut self) -> Result<Expr> {
+        let value = self.arithmetic()?;
+        if matches!(value.kind, ExprKind::Binary(..)) {
+            let hint = format!("if it is text, put it in quotes: '{}'", self.source(value.span));
+            return Err(Error::syntax("a partition's value cannot be arithmetic").at(value.span).hint(hint));
+        }
+        Ok(value)
     }
 }
