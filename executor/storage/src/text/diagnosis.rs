@@ -156,8 +156,31 @@ impl<'a> Sample<'a> {
                 Err(Error::data(message).hint("the pattern must match a whole line"))
             }
             (Serde::Regex(_), _) => Ok(()),
-            _ => self.separator().and_then(|()| self.header()).and_then(|()| self.quotes()),
+            _ => self
+                .long_separator()
+                .and_then(|()| self.separator())
+                .and_then(|()| self.header())
+                .and_then(|()| self.quotes()),
         }
+    }
+
+    /// Hive takes one byte of the separator that a table declares, and so misreads the very files that it describes.
+    fn long_separator(&self) -> Result<()> {
+        let declared = self.text.layout.property("field.delim").unwrap_or_default();
+        let is_cut =
+            matches!(self.text.serde, Serde::Delimited) && declared.len() > 1 && declared.parse::<i8>().is_err();
+        let holds = |line: &&Line| memchr::memmem::find(&line.text, declared.as_bytes()).is_some();
+        let holding = self.lines.iter().filter(holds).count();
+        // In a file that Hive wrote, `||` is an empty field, and the lines have just the table's columns.
+        let is_doubled = declared.bytes().all(|byte| byte == self.text.dialect.separators[0]);
+        let fits = |line: &Line| is_doubled && line.fields.len() == self.text.layout.columns().len();
+        if !is_cut || 3 * holding < 2 * self.lines.len() || self.lines.iter().all(fits) {
+            return Ok(());
+        }
+        let declared = quote(declared.as_bytes());
+        Err(Error::data(format!("its fields are separated by {declared}, but FIELDS TERMINATED BY uses only one byte of that")).hint(format!(
+            "use ROW FORMAT SERDE 'org.apache.hadoop.hive.contrib.serde2.MultiDelimitSerDe' WITH SERDEPROPERTIES ('field.delim'={declared})"
+        )))
     }
 
     fn separator(&self) -> Result<()> {

@@ -74,3 +74,21 @@ fn a_file_that_is_only_untidy_loads() {
         );
     }
 }
+
+#[test]
+fn a_separator_of_several_bytes_is_refused_where_the_file_has_it() {
+    let folder = tempfile::tempdir().unwrap();
+    for (separator, text, is_refused) in [
+        ("||", "a||b||c\n", true),
+        ("|@", "a|@b|@c\n", true),
+        ("，", "a，b，c\n", true),
+        ("||", "a|b|c\n", false),
+        ("||", "a||c\n", false),
+        ("44", "44,b,c\n", false),
+    ] {
+        let layout = delimited("x string; y string; z string", &[("field.delim", separator)]);
+        let checked = layout.check(&saved(folder.path(), "in", text.as_bytes()), &folder.path().join("clean"));
+        let remedy = checked.err().map(|error| error.to_string().contains("MultiDelimitSerDe"));
+        assert_eq!(remedy, is_refused.then_some(true), "{text}");
+    }
+}
