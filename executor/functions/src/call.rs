@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Field, Schema};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF, Signature, Volatility};
@@ -14,6 +15,9 @@ use crate::kernel::{self, Batch, Binding, Bound, Computed, Kernel};
 use crate::registry::{self, Body, Function};
 use crate::types::{self, cast::cast};
 use crate::{CallContext, Typed, arrow_type};
+
+/// The size of the largest expression that is copied where it is needed twice, and so stays open to the optimizer.
+const MOST_REPEATED_NODES: usize = 16;
 
 /// Calls a function or an operator by Hive's name, in any case.
 ///
@@ -41,7 +45,6 @@ fn bind(function: &'static Function, args: Vec<Typed>, target: Option<HiveType>,
 
 /// One of DataFusion's own expressions, evaluated now if its operands are constants.
 pub(crate) fn native(expr: Expr, ty: HiveType) -> Result<Typed> {
-    use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
     let literal = |operand: &Expr| {
         Ok(if operand.as_literal().is_some() { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
     };
@@ -49,6 +52,25 @@ pub(crate) fn native(expr: Expr, ty: HiveType) -> Result<Typed> {
     Ok(match is_constant.then(|| evaluate(&expr)).flatten() {
         Some(value) => Typed::literal(value, ty),
         None => Typed::new(expr, ty),
+    })
+}
+
+/// Calls the function that the first argument names on the values of the others.
+pub(crate) fn once(c: Call) -> Result<Typed> {
+    let stand_ins = c.binding().arguments().split_off(1);
+    let columns = stand_ins
+        .iter()
+        .zip(1..)
+        .filter_map(|(arg, index)| Some((index, Field::new(arg.expr.try_as_col()?.name(), arrow_type(&arg.ty), true))));
+    let (indexes, fields): (Vec<usize>, Vec<Field>) = columns.unzip();
+    let schema = Arc::new(Schema::new(fields));
+    let inner = apply(c.constant_text(0).unwrap_or_default(), stand_ins, c.ctx)?;
+    let physical = DFSchema::try_from(schema.clone())
+        .and_then(|schema| create_physical_expr(&inner.expr, &schema, &ExecutionProps::new(), &Default::default()))
+        .map_err(kernel::fault)?;
+    c.fallible(kernel::can_fail(&inner.expr)).kernel(inner.ty, move |b| {
+        let columns = indexes.iter().map(|index| b.expanded(*index)).collect::<Computed<_>>()?;
+        Ok(physical.evaluate(&RecordBatch::try_new(schema.clone(), columns)?)?.into_array(b.rows)?)
     })
 }
 
@@ -230,6 +252,21 @@ impl<'a> Call<'a> {
     /// Finishes the call with a kernel over its arguments, which runs now if they are all constants.
     pub fn kernel(self, ty: HiveType, kernel: impl Fn(&Batch) -> Computed + Send + Sync + 'static) -> Result<Typed> {
         Ok(self.finish(ty, Box::new(kernel)))
+    }
+
+    /// Finishes a call whose `body` mentions its first argument more than once. A large or volatile argument is
+    /// evaluated first, since copies of it would double with each level of nesting, or disagree with one another.
+    pub fn repeating(self, body: impl FnOnce(Call) -> Result<Typed>) -> Result<Typed> {
+        let Some(first) = self.args.first() else { return body(self) };
+        let mut size = 0;
+        let is_large = first.expr.exists(|_| {
+            size += 1;
+            Ok(size > MOST_REPEATED_NODES)
+        });
+        if !is_large.map_err(kernel::fault)? && !first.expr.is_volatile() {
+            return body(self);
+        }
+        apply("once", [Typed::string(self.name())].into_iter().chain(self.args).collect::<Vec<_>>(), self.ctx)
     }
 
     fn finish(self, ty: HiveType, kernel: Kernel) -> Typed {

@@ -3,7 +3,9 @@
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use skep_schemas::{Error, Result};
 
-use super::Object;
+use super::{DatePattern, Object};
+use crate::text::lazy_timestamp;
+use crate::time::{self, TimeZone};
 
 /// The greatest width or precision that a format may ask for.
 const WIDEST: usize = 1 << 16;
@@ -51,7 +53,7 @@ fn take<'a>(rest: &mut &'a str, test: impl Fn(char) -> bool) -> &'a str {
 }
 
 /// `String.format`.
-pub fn printf(format: &str, args: &[Object]) -> Result<String> {
+pub fn printf(format: &str, args: &[Object], zone: &TimeZone) -> Result<String> {
     let refusal = |why: String| Error::invalid(format!("the format '{format}' {why}"));
     let (mut out, mut rest, mut next, mut last) = (String::new(), format, 0, 0);
     while let Some((before, after)) = rest.split_once('%') {
@@ -78,9 +80,11 @@ pub fn printf(format: &str, args: &[Object]) -> Result<String> {
                     (last, next) = indexed.map_or((next, next + 1), |(index, _)| (index, next));
                 }
                 let arg = args.get(last).ok_or_else(|| refusal("needs more arguments".to_owned()))?;
-                specifier
-                    .convert(arg)
-                    .ok_or_else(|| refusal(format!("cannot write {} by %{conversion}", arg.text())))?
+                let field = matches!(conversion, 't' | 'T').then(|| rest.split_at_checked(1)).flatten();
+                rest = field.map_or(rest, |(_, after)| after);
+                let field = field.map_or("", |(field, _)| field);
+                if field.is_empty() { specifier.convert(arg) } else { time_field(field, arg, zone) }
+                    .ok_or_else(|| refusal(format!("cannot write {} by %{conversion}{field}", arg.text())))?
             }
         };
         let text = if conversion.is_ascii_uppercase() { text.to_uppercase() } else { text };
@@ -100,13 +104,8 @@ impl Specifier<'_> {
             ('s', Object::Bytes(bytes)) => {
                 cut(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "))
             }
-            ('h', Object::Integer(value, 64)) => format!("{:x}", (value >> 32 ^ value) as u32),
-            ('h', Object::Integer(value, _)) => format!("{:x}", *value as u32),
-            ('h', Object::Text(text)) => format!(
-                "{:x}",
-                text.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
-            ),
             ('s', _) | ('h' | 'c' | 'd' | 'o' | 'x' | 'e' | 'f' | 'g' | 'a', Object::Null) => cut(arg.text()),
+            ('h', _) => cut(format!("{:x}", arg.hash_code()?)),
             ('c', Object::Integer(code, _)) => char::from_u32((*code).try_into().ok()?)?.into(),
             ('d', Object::Integer(value, _)) => self.signed(*value < 0, &group(&value.unsigned_abs().to_string())),
             ('o', Object::Integer(value, bits)) => {
@@ -162,6 +161,36 @@ impl Specifier<'_> {
         };
         [before, &"0".repeat(zeros), digits, after].concat()
     }
+}
+
+/// What `%t` and a letter write of a time, or of a BIGINT of milliseconds since 1970.
+fn time_field(letter: &str, arg: &Object, zone: &TimeZone) -> Option<String> {
+    const PATTERNS: &str = "H=HH;I=hh;k=H;l=h;M=mm;S=ss;L=SSS;B=MMMM;b=MMM;h=MMM;A=EEEE;a=EEE;Y=yyyy;y=yy;j=DDD;m=MM;\
+        d=dd;e=d;R=HH:mm;T=HH:mm:ss;r=hh:mm:ss a;D=MM/dd/yy;F=yyyy-MM-dd";
+    let instant = match arg {
+        Object::Null => return Some(arg.text()),
+        Object::Integer(millis, 64) => time::in_range(i128::from(*millis) * 1_000_000)?,
+        Object::Text(text) => zone.instant_of(lazy_timestamp(text.as_bytes())?),
+        _ => return None,
+    };
+    let (seconds, nanos) = time::split(instant);
+    let offset = zone.offset(seconds);
+    let by = |pattern: &str| {
+        let mut out = Vec::new();
+        DatePattern::new(pattern)?.write(seconds + offset, nanos, &mut out)?;
+        String::from_utf8(out).ok()
+    };
+    Some(match letter {
+        "N" => format!("{nanos:09}"),
+        "s" => seconds.to_string(),
+        "Q" => instant.div_euclid(1_000_000).to_string(),
+        "p" => by("a")?.to_lowercase(),
+        "C" => format!("{:02}", by("y")?.parse::<u32>().ok()? / 100),
+        "z" => format!("{:+05}", offset / 3600 * 100 + offset / 60 % 60),
+        "Z" => zone.abbreviation(seconds)?,
+        "c" => format!("{} {} {}", by("EEE MMM dd HH:mm:ss")?, zone.abbreviation(seconds)?, by("yyyy")?),
+        _ => by(PATTERNS.split(';').find_map(|entry| entry.strip_prefix(letter)?.strip_prefix('='))?)?,
+    })
 }
 
 fn hexadecimal(size: f64) -> String {

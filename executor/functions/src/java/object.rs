@@ -84,6 +84,23 @@ impl Object {
         String::from_utf8_lossy(&out).into_owned()
     }
 
+    /// Java's `hashCode`. An array of bytes has none that depends on its content.
+    pub fn hash_code(&self) -> Option<u32> {
+        let halves = |bits: u64| (bits >> 32 ^ bits) as u32;
+        Some(match self {
+            Self::Boolean(value) => [1237, 1231][usize::from(*value)],
+            Self::Integer(value, 64) => halves(*value as u64),
+            Self::Integer(value, _) => *value as u32,
+            Self::Float(value) => value.to_bits(),
+            // Hive hands a DECIMAL to the formatter as a double.
+            Self::Double(_) | Self::Decimal(..) => halves(self.double()?.to_bits()),
+            Self::Text(text) => {
+                text.encode_utf16().fold(0, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
+            }
+            Self::Null | Self::Bytes(_) => return None,
+        })
+    }
+
     pub fn double(&self) -> Option<f64> {
         match *self {
             Self::Integer(value, _) => Some(value as f64),

@@ -1,14 +1,11 @@
 //! Comparisons and logic. Once the types agree these are DataFusion's own, so that its optimizer understands them.
 
-use std::sync::Arc;
-
-use arrow::compute::kernels::{boolean, cmp};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use skep_schemas::HiveType::{self, *};
 use skep_schemas::{Error, Result};
 
-use crate::call::{Call, apply, native};
+use crate::call::{Call, native};
 use crate::registry::declare;
 use crate::types::{self, comparison_type};
 use crate::{CallContext, Typed, cast};
@@ -31,12 +28,7 @@ declare! {
     /// Whether the value equals one of the candidates.
     scalar "in" ("any value, any candidate, any candidates...") "2 in (1, null)" => "NULL", one_of;
     /// Whether the value is at least low and at most high.
-    scalar "between" ("any value, any low, any high") "2 between 2 and '3'" => "true", between;
-    /// BETWEEN for a value that must be evaluated only once.
-    scalar "between_once" ("any value, any low, any high"), |c| c.kernel(Boolean, |b| {
-        let (value, low, high) = (b.expanded(0)?, b.expanded(1)?, b.expanded(2)?);
-        Ok(Arc::new(boolean::and_kleene(&cmp::gt_eq(&value, &low)?, &cmp::lt_eq(&value, &high)?)?))
-    });
+    scalar "between" ("any value, any low, any high") "2 between 2 and '3'" => "true", |c| c.repeating(between);
     /// Whether all are true.
     scalar "and" ("primitive a, primitive b...") "null and false" => "false", |c| connect(c.args, Operator::And);
     /// Whether any is true.
@@ -138,9 +130,6 @@ fn between(c: Call) -> Result<Typed> {
     let ctx = c.ctx;
     let [value, low, high] = c.into_args()?;
     let (value, bounds) = comparable_with_all(value, vec![low, high], comparison_type, ctx)?;
-    if value.expr.is_volatile() {
-        return apply("between_once", [value].into_iter().chain(bounds).collect::<Vec<_>>(), ctx);
-    }
     let sides = bounds.into_iter().zip([Operator::GtEq, Operator::LtEq]);
     let sides = sides.map(|(bound, operator)| native(binary_expr(value.expr.clone(), operator, bound.expr), Boolean));
     connect(sides.collect::<Result<_>>()?, Operator::And)

@@ -10,7 +10,7 @@ use skep_schemas::HiveType::{self, *};
 use skep_schemas::{Error, Result};
 
 use super::comparison::comparable_with_all;
-use crate::call::{Call, apply, native};
+use crate::call::{Call, apply, native, once};
 use crate::kernel::{Batch, Computed, can_fail};
 use crate::registry::declare;
 use crate::types::{candidate_type, common_type, comparison_type};
@@ -28,11 +28,13 @@ declare! {
     /// The value, or the default if it is NULL.
     scalar "nvl" ("any value, any default") "nvl(null, 'none')" => "none", coalesce;
     /// The first value, or NULL if it equals the second.
-    scalar "nullif" ("any a, any b") "nullif(1, 1.0)" => "NULL", |c| {
+    scalar "nullif" ("any a, any b") "nullif(1, 1.0)" => "NULL", |c| c.repeating(|c| {
         let ctx = c.ctx;
         let [a, b] = c.into_args()?;
         apply("when", [apply("=", [a.clone(), b], ctx)?, Typed::null(), a], ctx)
-    };
+    });
+    /// A call of the named function, with each argument evaluated once.
+    scalar "once" ("text function, any arguments..."), once;
     /// The greatest value; NULL if any is NULL.
     scalar "greatest" ("primitive a, primitive b, primitive more...") "greatest(1, 2.5, 2)" => "2.5",
         |c| extreme(c, Ordering::Greater);

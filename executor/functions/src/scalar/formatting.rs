@@ -21,7 +21,7 @@ fn printf(c: Call) -> Result<Typed> {
     c.fallible(true).kernel(HiveType::String, move |b| {
         let read = Object::reader(b, &types, &zone)?;
         b.text_by_row(|row, out| match &read(row)[..] {
-            [Object::Text(format), values @ ..] => out.put(b.check(java::printf(format, values))?),
+            [Object::Text(format), values @ ..] => out.put(b.check(java::printf(format, values, &zone))?),
             _ => None,
         })
     })

@@ -22,10 +22,10 @@ declare! {
     scalar "like" ("string s, string pattern") "'tea' like 't_a%'" => "true", like;
     /// Whether the text is LIKE any of the patterns.
     scalar "likeany" ("text s, text pattern, text more...") "'tea' like any ('c%', '%a')" => "true",
-        |c| like_several(c, Operator::Or);
+        |c| c.repeating(|c| like_several(c, Operator::Or));
     /// Whether the text is LIKE all of the patterns.
     scalar "likeall" ("text s, text pattern, text more...") "'tea' like all ('c%', '%a')" => "false",
-        |c| like_several(c, Operator::And);
+        |c| c.repeating(|c| like_several(c, Operator::And));
     /// Whether some part of the text matches the regular expression.
     scalar "rlike" | "regexp" ("string s, string regex") "'foobar' rlike 'o+(?=b)'" => "true", rlike;
     /// A group (default 1; 0 is the whole) of the first match; the empty text if nothing matches.

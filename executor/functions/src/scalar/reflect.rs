@@ -142,7 +142,9 @@ fn method(class: &str, name: &str) -> Option<Method> {
             _ => None,
         },
         ("String", "isEmpty") => |_| Some(Boolean(true)),
-        ("String", "format") => |args| printf(&args.first()?.text(), &args[1..]).ok().map(Text),
+        ("String", "format") => {
+            |args| printf(&args.first()?.text(), &args[1..], &crate::TimeZone::system()).ok().map(Text)
+        }
         ("Integer", "parseInt" | "valueOf") => {
             |args| Some(Integer(i32::try_from(parse_integer(args)?).ok()?.into(), 32))
         }

@@ -15,7 +15,7 @@ use crate::text::push_char;
 declare! {
     /// The texts, or the BINARY values, one after another; NULL if any is NULL.
     scalar "concat" | "||" ("primitive s, primitive more...") "concat('a', 1, 'b')" => "a1b", concat;
-    /// The texts and the elements of the arrays, with the separator between them. NULLs are left out.
+    /// The texts and the elements of the arrays, with the separator between them. A NULL argument is left out; a NULL element is written `null`.
     scalar "concat_ws" ("text separator, any s, any more...") "concat_ws('-', 'a', null, array('b', 'c'))" => "a-b-c", concat_ws;
     /// The part from a position (from the end if negative), to the end or of a given length.
     scalar "substr" | "substring" ("primitive s, int start, int length?") "substr('铁观音', -2, 1)" => "观", substr;
@@ -76,7 +76,7 @@ declare! {
         b.map(|(s, list): (&str, &str)| Some(list.split(',').position(|item| item == s).map_or(0, |at| at as i32 + 1)))
     });
     /// The place of the value among the candidates; 0 if it is not there or is NULL.
-    scalar "field" ("primitive value, primitive candidate, primitive more...") "field('b', 'a', 'b')" => "2", field;
+    scalar "field" ("primitive value, primitive candidate, primitive more...") "field('b', 'a', 'b')" => "2", |c| c.repeating(field);
     /// The nth of the texts.
     scalar "elt" ("int n, string s, string more...") "elt(2, 'a', 'b')" => "b", |c| c.kernel(String, |b| {
         let (places, texts) = (b.reader::<i32>(0)?, b.readers::<&str>(1)?);
@@ -153,12 +153,20 @@ fn concat_ws(mut c: Call) -> Result<Typed> {
         b.text_by_row(|row, out| {
             let (separator, mut is_first) = (separators.get(row)?, true);
             for (lists, texts) in &parts {
-                let slots = lists.as_ref().map_or(row..row + 1, |lists| lists.get(row).unwrap_or_default());
-                for text in slots.filter_map(|slot| texts.get(slot)) {
-                    if !std::mem::take(&mut is_first) {
+                let slots = match lists {
+                    Some(lists) => lists.get(row),
+                    None => texts.get(row).map(|_| row..row + 1),
+                };
+                let Some(slots) = slots else { continue };
+                // As in Hive, an empty array still takes a separator.
+                if !std::mem::take(&mut is_first) {
+                    out.put(separator);
+                }
+                for slot in slots.clone() {
+                    if slot > slots.start {
                         out.put(separator);
                     }
-                    out.put(text);
+                    out.put(texts.get(slot).unwrap_or("null"));
                 }
             }
             Some(())
@@ -244,8 +252,12 @@ fn pad(c: Call, on_left: bool) -> Result<Typed> {
 }
 
 fn replace((s, old, new): (&str, &str, &str), out: &mut Vec<u8>) -> Option<()> {
+    // Java finds the empty text before and after every character.
+    if old.is_empty() {
+        return out.put(s.replace(old, new));
+    }
     let mut rest = s.as_bytes();
-    while let Some(at) = memmem::find(rest, old.as_bytes()).filter(|_| !old.is_empty()) {
+    while let Some(at) = memmem::find(rest, old.as_bytes()) {
         out.put(&rest[..at]);
         out.put(new);
         rest = &rest[at + old.len()..];

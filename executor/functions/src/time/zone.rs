@@ -93,6 +93,12 @@ impl TimeZone {
         }
     }
 
+    /// The zone's short name at an instant, such as `PDT`.
+    pub(crate) fn abbreviation(&self, seconds: i64) -> Option<String> {
+        let Rules::Named(zone) = self.0 else { return Some(self.to_string()) };
+        Some(zone.offset_from_utc_datetime(&DateTime::from_timestamp(seconds, 0)?.naive_utc()).to_string())
+    }
+
     /// What a clock in this zone shows at an instant. Both are nanoseconds since 1970.
     pub fn clock_of(&self, instant: i128) -> i128 {
         instant + join(self.offset(split(instant).0), 0)
