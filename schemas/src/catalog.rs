@@ -163,6 +163,16 @@ pub struct Storage {
     pub skew: Option<Skew>,
 }
 
+impl Storage {
+    /// Whether the files of both can lie in one directory: they have one format, and the same delimiters and quotes.
+    pub fn writes_like(&self, other: &Storage) -> bool {
+        let shapes =
+            |(key, _): &(&String, &String)| ["delim", "serialization.", "Char"].iter().any(|part| key.contains(part));
+        (&self.input_format, &self.serde) == (&other.input_format, &other.serde)
+            && self.serde_properties.iter().filter(shapes).eq(other.serde_properties.iter().filter(shapes))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Buckets {
     pub columns: Vec<String>,

@@ -66,3 +66,8 @@ select count(*) from sums;
 -- An unset variable must not overwrite the default partition.
 insert overwrite table parts partition (s = '') select 1;
 --> FAILED: the value of the partition key s is empty
+
+-- New rows must not make the old ones of their partition unreadable.
+alter table old set serdeproperties ('field.delim' = '|');
+insert into old partition (p = 2) values ('y', 1);
+--> FAILED: with other delimiters

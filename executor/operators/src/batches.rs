@@ -73,3 +73,10 @@ where
 {
     input.map(move |batch| step(batch?).map(stream::iter)).try_flatten().boxed()
 }
+
+pub(crate) fn cut(input: SendableRecordBatchStream, most: usize) -> Batches {
+    flat_map(input, move |batch| {
+        let rows = batch.num_rows();
+        Ok((0..rows).step_by(most).map(move |start| Ok(batch.slice(start, most.min(rows - start)))))
+    })
+}

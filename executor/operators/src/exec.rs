@@ -19,7 +19,7 @@ use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use skep_storage::Strays;
 
-use crate::batches::Batches;
+use crate::batches::{self, Batches};
 use crate::share::Shares;
 use crate::{checks, distinct, expand, gather, generate, scan, share, transform, window, write};
 
@@ -30,6 +30,9 @@ pub enum Operator {
     Gather,
     /// The first input's rows, or if it has none, the second's. Each has one partition.
     OrElse,
+    /// Its input, in batches of at most so many rows. Like every operator here it yields after each, which
+    /// DataFusion's joins, sorts and aggregates never do while they have rows to give.
+    Pause(usize),
     Generate(generate::Generate),
     Expand(expand::Expand),
     MarkFirst(distinct::MarkFirst),
@@ -103,6 +106,7 @@ impl OperatorExec {
             (Operator::Scan(scan), []) => Ok(scan.start(partition, schema, Execution::of(&context)?.strays.clone())),
             (Operator::Gather, [input]) => gather::in_order(input, &context),
             (Operator::OrElse, [first, second]) => Ok(gather::or_else(open(first)?, open(second)?)),
+            (Operator::Pause(rows), [input]) => Ok(batches::cut(open(input)?, *rows)),
             (Operator::Generate(generate), [input]) => Ok(generate.start(open(input)?, schema)),
             (Operator::Expand(expand), [input]) => Ok(expand.start(open(input)?, schema)),
             (Operator::MarkFirst(mark), [input]) => mark.start(open(input)?, schema, &context),
@@ -140,6 +144,7 @@ impl ExecutionPlan for OperatorExec {
             Operator::Scan(_) => "Scan",
             Operator::Gather => "Gather",
             Operator::OrElse => "OrElse",
+            Operator::Pause(_) => "Pause",
             Operator::Generate(_) => "Generate",
             Operator::Expand(_) => "Expand",
             Operator::MarkFirst(_) => "MarkFirst",

@@ -134,14 +134,19 @@ fn a_closed_pipe_ends_the_script_quietly() {
 fn ctrl_c_cancels_an_insert_and_leaves_the_table_as_it_was() {
     let home = Home::new();
     home.sql("create table t (a int); insert into t values (7)");
-    let script =
-        format!("set hive.cli.errors.ignore=true; select 1; insert overwrite table t {}; drop table t", endless());
-    let mut child = home.command(&["-S", "-e", &script]).spawn().unwrap();
-    assert_eq!(first_line(&mut child), "1\n");
-    std::thread::sleep(std::time::Duration::from_millis(300));
-    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
-    let ran = Ran::from(child.wait_with_output().unwrap());
-    assert!(ran.status == 130 && ran.err.contains("cancelled"), "{}", ran.err);
+    let numbers = "(select posexplode(split(space(2999), ' ')))";
+    // The join finds no row, so it has no batch after which to look up.
+    let silent = format!("select 1 from {numbers} a, {numbers} b, {numbers} c where a.pos + b.pos + c.pos = -1");
+    for query in [endless(), silent] {
+        let script =
+            format!("set hive.cli.errors.ignore=true; select 1; insert overwrite table t {query}; drop table t");
+        let mut child = home.command(&["-S", "-e", &script]).spawn().unwrap();
+        assert_eq!(first_line(&mut child), "1\n");
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        let ran = Ran::from(child.wait_with_output().unwrap());
+        assert!(ran.status == 130 && ran.err.contains("cancelled"), "{}", ran.err);
+    }
     assert_eq!(home.sql("select * from t"), "7\n");
 }
 

@@ -24,7 +24,10 @@ fn long_and_deep_statements_run_or_are_refused() {
         (format!("select max(k) from {}", nest("(select k + 1 as k from ", "t", ") s", 300)), Ok("302")),
         (format!("with c0 as (select k from t){doubling} select count(*) from c40"), Ok("2")),
         (format!("select {}", nest("(", "1", ")", 100_000)), Err("1000")),
-        (format!("select {} from t", nest("nullif(", "k", ", 7)", 40)), Err("repeats its operands")),
+        (
+            format!("create temporary macro twice(x int) x + x; select {} from t", nest("twice(", "k", ")", 40)),
+            Err("repeats its operands"),
+        ),
         (format!("select 1 from t {}", each(1001, " ", |n| format!("join t t{n}"))), Err("1000 joins")),
     ];
     let home = Home::new();

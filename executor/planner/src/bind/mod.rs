@@ -48,7 +48,7 @@ use crate::plan::{Node, Plan, Slot, Slots};
 const MAX_EXPANSION_DEPTH: usize = 200;
 /// How many times they may be expanded in one statement, which would otherwise double with each level.
 const MAX_EXPANSIONS: usize = 10_000;
-/// BETWEEN, NULLIF and macros repeat an operand, so nesting them doubles an expression with each level. It may have
+/// A macro can repeat its argument, and nesting it then doubles an expression with each level. It may have
 /// this many parts, and [`PARTS_PER_WRITTEN`] for each that was written.
 const MAX_PARTS: usize = 100_000;
 const PARTS_PER_WRITTEN: usize = 8;

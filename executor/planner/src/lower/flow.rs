@@ -87,6 +87,11 @@ impl Flow {
         Self { exec: OperatorExec::plan(operator, vec![self.exec.clone()], self.schema()), ..self }
     }
 
+    /// Lets the task be cancelled, and other queues have their turn, after each batch.
+    pub fn pause(self) -> Self {
+        self.pass(Operator::Pause(usize::MAX))
+    }
+
     /// Gives these columns, each a new name and a present one.
     pub fn select<'a>(self, columns: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
         let (schema, columns) = (self.schema(), columns.into_iter().collect::<Vec<_>>());

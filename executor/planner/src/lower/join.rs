@@ -8,7 +8,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use itertools::Itertools;
-use skep_operators::IntoSkep;
+use skep_operators::{IntoSkep, Operator};
 use skep_schemas::{Error, Result, settings};
 
 use super::flow::{Flow, Positions, Spread};
@@ -18,6 +18,9 @@ use crate::plan::{Node, Plan, Slot};
 
 /// What DataFusion calls the column that a mark join adds.
 const MARK: &str = "mark";
+
+/// A join with no equality may test this many pairs of rows in a go, even if none matches.
+const PAIRS_BETWEEN_PAUSES: f64 = 2e7;
 
 impl Lowering<'_> {
     pub(super) fn join(&mut self, plan: Plan) -> Result<Flow> {
@@ -49,6 +52,8 @@ impl Lowering<'_> {
         let cores = self.cores as f64;
         let shared =
             keys.is_empty() || build.rows < SMALL_ROWS || build.rows * (cores - 1.0) <= build.rows + probe.rows;
+        // The estimate may be far too low, so no batch is ever a full one.
+        let pausing = Operator::Pause((PAIRS_BETWEEN_PAUSES / build.rows).clamp(16.0, 2048.0) as usize);
         let (mut build, mut probe) = (self.lower(build)?, self.lower(probe)?);
         let (build_schema, probe_schema) = (build.schema(), probe.schema());
         let key = |(left, right)| Ok((physical(left, &build_schema)?, physical(right, &probe_schema)?));
@@ -70,10 +75,16 @@ impl Lowering<'_> {
             kind,
             JoinType::Left | JoinType::Full | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark
         );
-        let spread =
-            if follows_probe && matches!(probe.spread, Spread::Hashed(_)) { probe.spread } else { Spread::Anyhow };
+        let spread = if follows_probe && matches!(probe.spread, Spread::Hashed(_)) {
+            probe.spread.clone()
+        } else {
+            Spread::Anyhow
+        };
         let flow = if on.is_empty() {
-            Flow::new(NestedLoopJoinExec::try_new(build.exec, probe.exec, filter, &kind, projection).skep()?, spread)
+            Flow::new(
+                NestedLoopJoinExec::try_new(build.exec, probe.pass(pausing).exec, filter, &kind, projection).skep()?,
+                spread,
+            )
         } else {
             let nulls = if null_safe { NullEquality::NullEqualsNull } else { NullEquality::NullEqualsNothing };
             let join = HashJoinExec::try_new(build.exec, probe.exec, on, filter, &kind, projection, mode, nulls, false);

@@ -89,7 +89,7 @@ impl Lowering<'_> {
     fn lower(&mut self, plan: Plan) -> Result<Flow> {
         match plan.node {
             Node::Filter(_) | Node::Compute(_) => return self.pipeline(plan),
-            Node::Join { .. } => return self.join(plan),
+            Node::Join { .. } => return self.join(plan).map(Flow::pause),
             _ => {}
         }
         let Plan { node, inputs, slots, .. } = plan;
@@ -108,7 +108,7 @@ impl Lowering<'_> {
             Node::Return(columns) => return inputs.remove(0).gather().numbered(&columns),
             Node::Write { write, columns, keys, order } => {
                 let flow = self.arrange(inputs.remove(0), &columns[columns.len() - keys..], &order, rows)?;
-                let flow = flow.numbered(&columns)?;
+                let flow = flow.numbered(&columns)?.pause();
                 let exec = OperatorExec::plan(Operator::Write(*write), vec![flow.exec], Written::schema());
                 return Ok(Flow { exec, spread: Spread::Anyhow });
             }
@@ -122,7 +122,7 @@ impl Lowering<'_> {
         let keep: Vec<usize> = wanted.iter().filter_map(|slot| positions.find(slot.name())).collect();
         let added: Vec<_> = node.made().iter().map(Slot::field).collect();
         Ok(match node {
-            Node::Aggregate { keys, calls } => self.aggregate(input, &keys, &calls, rows)?,
+            Node::Aggregate { keys, calls } => self.aggregate(input, &keys, &calls, rows)?.pause(),
             Node::Expand { keys, sets, .. } => {
                 let keys = keys.iter().map(|(_, source)| positions.get(source.name())).try_collect()?;
                 input.operator(Operator::Expand(expand::Expand { keep: keep.clone(), keys, sets }), &keep, added)
@@ -147,7 +147,7 @@ impl Lowering<'_> {
                 };
                 input.group_by(&partition_by, self.width(rows))?.operator(Operator::Window(window), &keep, added)
             }
-            Node::Sort { keys, fetch } => input.sort(&keys, fetch)?,
+            Node::Sort { keys, fetch } => input.sort(&keys, fetch)?.pause(),
             Node::Limit { skip, fetch } => {
                 let each = Flow::new(LocalLimitExec::new(input.exec, skip.saturating_add(fetch)), input.spread);
                 Flow::new(GlobalLimitExec::new(each.gather().exec, skip, Some(fetch)), Spread::InOrder)

@@ -218,11 +218,13 @@ impl Plan<'_> {
     /// As in Hive, a partition that is written takes the table's format and buckets, and keeps its own columns.
     fn storage_after_write(&mut self, table: &Table, partition: &PartitionRecord, mode: WriteMode) -> Result<Digest> {
         let old = self.view().storage(&partition.storage)?;
-        if mode == WriteMode::Append && old.input_format != table.storage.input_format {
+        if mode == WriteMode::Append && !old.writes_like(&table.storage) {
             let directory = self.holder.paths.canonical(&partition.location.directory(table)?)?;
             if !self.observe_tree(&directory, false)?.is_empty() {
-                let message =
-                    format!("{} has files in another format than the table's", describe(table, &partition.name));
+                let message = format!(
+                    "{} has files in another format, or with other delimiters, than the table's",
+                    describe(table, &partition.name)
+                );
                 return Err(Error::invalid(message).hint("overwrite the partition"));
             }
         }
