@@ -11,3 +11,13 @@ select min(nullif(cast(rand() * 2 as int), 0)), min(field(cast(rand() * 2 as int
   min(cast(cast(rand() * 2 as int) as string) like any ('0%', '1%')), max(rand() between 0.6 and 0.4)
 from (select explode(split(space(300), ' '))) t;
 --> 1	1	true	false
+
+-- An operand that can fail is evaluated only where it is needed, which takes a copy of the one before it.
+select nvl(s, printf('%d', s)), nvl(nullif(s, s), printf('%s!', s)) from (select explode(array('a')) s) t;
+--> a	a!
+
+select nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(nvl(s
+, printf(s)), printf(s)), printf(s)), printf(s)), printf(s)), printf(s)), printf(s)), printf(s))
+, printf(s)), printf(s)), printf(s)), printf(s)), printf(s)), printf(s)), printf(s)), printf(s))
+from (select explode(array('a')) s) t;
+--> FAILED: expands to more than 20000 operations

@@ -18,6 +18,8 @@ use crate::{CallContext, Typed, arrow_type};
 
 /// The size of the largest expression that is copied where it is needed twice, and so stays open to the optimizer.
 const MOST_REPEATED_NODES: usize = 16;
+/// Arrow compares and copies whole types at every level, which takes more than linear time.
+const MOST_TYPE_DEPTH: usize = 100;
 
 /// Calls a function or an operator by Hive's name, in any case.
 ///
@@ -251,19 +253,16 @@ impl<'a> Call<'a> {
 
     /// Finishes the call with a kernel over its arguments, which runs now if they are all constants.
     pub fn kernel(self, ty: HiveType, kernel: impl Fn(&Batch) -> Computed + Send + Sync + 'static) -> Result<Typed> {
+        if types::depth(&ty) > MOST_TYPE_DEPTH {
+            return Err(Error::limit(format!("arrays, maps and structs can nest {MOST_TYPE_DEPTH} deep at most")));
+        }
         Ok(self.finish(ty, Box::new(kernel)))
     }
 
     /// Finishes a call whose `body` mentions its first argument more than once. A large or volatile argument is
     /// evaluated first, since copies of it would double with each level of nesting, or disagree with one another.
     pub fn repeating(self, body: impl FnOnce(Call) -> Result<Typed>) -> Result<Typed> {
-        let Some(first) = self.args.first() else { return body(self) };
-        let mut size = 0;
-        let is_large = first.expr.exists(|_| {
-            size += 1;
-            Ok(size > MOST_REPEATED_NODES)
-        });
-        if !is_large.map_err(kernel::fault)? && !first.expr.is_volatile() {
+        if self.args.first().is_none_or(|arg| !arg.is_larger_than(MOST_REPEATED_NODES) && !arg.expr.is_volatile()) {
             return body(self);
         }
         apply("once", [Typed::string(self.name())].into_iter().chain(self.args).collect::<Vec<_>>(), self.ctx)

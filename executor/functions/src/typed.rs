@@ -1,6 +1,7 @@
 //! An expression with its Hive type, and the literals.
 
 use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use skep_schemas::types::MAX_DECIMAL_PRECISION;
 use skep_schemas::{Error, HiveType, Result};
@@ -44,6 +45,22 @@ impl Typed {
 
     pub fn constant(&self) -> Option<&ScalarValue> {
         self.expr.as_literal()
+    }
+
+    /// Whether the expression has more than so many nodes.
+    pub(crate) fn is_larger_than(&self, nodes: usize) -> bool {
+        let mut sizes = 1..;
+        self.expr.exists(|_| Ok(sizes.next() > Some(nodes))).unwrap_or(true)
+    }
+
+    /// A copy, for a place that needs the value again. Copies of copies double at each level, hence the limit.
+    pub fn copy(&self) -> Result<Self> {
+        const MOST_NODES: usize = 20_000;
+        if self.is_larger_than(MOST_NODES) {
+            return Err(Error::limit(format!("this expression expands to more than {MOST_NODES} operations"))
+                .hint("compute its inner part in a subquery"));
+        }
+        Ok(self.clone())
     }
 
     /// The value of an integer constant of any width.

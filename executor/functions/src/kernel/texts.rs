@@ -13,6 +13,8 @@ use crate::text::load;
 const INLINE: usize = 12;
 /// The most bytes that one call may write: a view's offset has 31 bits.
 const MOST_BYTES: usize = i32::MAX as usize;
+/// Even an empty part takes a view.
+const MOST_PARTS: usize = (MOST_BYTES + 1) / size_of::<u128>();
 
 /// Appending, in the shape that a kernel's closure returns.
 pub trait Put {
@@ -85,6 +87,10 @@ impl<'a> Texts<'a> {
     /// Adds a text that most likely lies within the source's `row`.
     #[inline(always)]
     pub fn push_part(&mut self, row: usize, part: &str) {
+        if self.views.len() >= MOST_PARTS {
+            self.is_full = true;
+            return;
+        }
         if part.len() <= INLINE {
             return self.views.push(inline_view(part.as_bytes()));
         }

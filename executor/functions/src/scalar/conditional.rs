@@ -124,8 +124,12 @@ fn coalesce(mut c: Call) -> Result<Typed> {
         return Ok(Typed::null());
     }
     if c.args[1..].iter().any(|arg| can_fail(&arg.expr)) {
-        let tested = |arg: Typed| [Typed::new(arg.expr.clone().is_not_null(), Boolean), arg];
-        return branches(None, c.args.into_iter().flat_map(tested).collect(), ty);
+        let (last, mut tested) = (c.args.pop(), Vec::new());
+        for arg in c.args {
+            tested.extend([Typed::new(arg.copy()?.expr.is_not_null(), Boolean), arg]);
+        }
+        tested.extend(last);
+        return branches(None, tested, ty);
     }
     c.kernel(ty, |b| {
         b.columns[1..].iter().try_fold(b.expanded(0)?, |found, next| match found.nulls() {
