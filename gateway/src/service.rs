@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
@@ -11,6 +13,9 @@ use skep_warehouse::{Options, Warehouse};
 use tempfile::TempDir;
 
 use crate::site;
+
+/// How often a server looks for clean-up to do.
+const TIDYING: Duration = Duration::from_secs(2);
 
 pub struct Service {
     pub warehouse: Warehouse,
@@ -33,6 +38,20 @@ impl Service {
     /// The same, but it neither makes the home nor cleans it up.
     pub fn open_untouched(overrides: &[(String, String)]) -> Result<Arc<Self>> {
         Self::open_with(overrides, false)
+    }
+
+    /// Runs `work`, and meanwhile does the home's clean-up as it falls due.
+    pub fn while_tidying<T>(&self, work: impl FnOnce() -> T) -> T {
+        std::thread::scope(|scope| {
+            let (_running, stopped) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                while stopped.recv_timeout(TIDYING) == Err(RecvTimeoutError::Timeout) {
+                    // What fails is tried again the next time.
+                    let _ = self.warehouse.tidy();
+                }
+            });
+            work()
+        })
     }
 
     fn open_with(overrides: &[(String, String)], tidy: bool) -> Result<Arc<Self>> {

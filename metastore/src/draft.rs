@@ -10,7 +10,7 @@ use skep_schemas::{Error, Result, Version};
 use crate::keys::{Key, Space};
 use crate::projection::Rows;
 use crate::view::Layer;
-use crate::{FORMAT, Metastore, Sketch, Tip, View, encode, hash, short_hash};
+use crate::{FORMAT, Metastore, Sketch, Tip, View, encode, hash, shelves, short_hash};
 
 pub(crate) const SALT: usize = 16;
 
@@ -94,9 +94,16 @@ impl Draft<'_> {
         if serde_json::from_slice::<Commit>(&bytes).is_err() {
             return Err(Error::limit("a type is nested too deeply for the catalog"));
         }
+        let shelved = shelves::rows(&self.view(), &commit)?;
         self.append_bytes(&commit, &bytes)?;
         for record in side_records.iter().chain(&text) {
             self.batch.put(Key::new(Space::Side).text(&record.digest.0), &record.stored);
+        }
+        for (key, value) in shelved {
+            match value {
+                Some(value) => self.batch.put(key, value),
+                None => self.batch.delete(key),
+            }
         }
         if commit.events.iter().any(|event| !event.directories().is_empty()) {
             self.batch.put(Key::new(Space::Unpublished).number(commit.version.0), commit.version.0.to_string());
@@ -106,9 +113,9 @@ impl Draft<'_> {
     }
 
     pub(crate) fn append_bytes(&mut self, commit: &Commit, bytes: &[u8]) -> Result<()> {
-        let rows = || Rows::new(commit.version, commit.time);
+        let rows = || Rows::new(commit.version);
         let mut sketch = self.sketch();
-        sketch.supposed.extend(rows().origin(&commit.origin)?.rows);
+        sketch.supposed.extend(rows().heading(commit)?.rows);
         for event in &commit.events {
             let changed = rows().event(&sketch.view(), event)?;
             sketch.supposed.extend(changed.rows);

@@ -18,13 +18,16 @@ pub struct DirectoryState {
     pub unsettled: bool,
 }
 
-/// A file that left its directory.
+/// What has become of a file. It enters one directory and leaves it once; an undo brings it back under a new id.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Retired {
-    pub version: Version,
-    /// The commit's.
-    pub time: i64,
-    pub file: FileId,
+#[serde(rename_all = "snake_case")]
+pub enum FileState {
+    InUse,
+    /// By Skep, at this version.
+    Displaced(Version),
+    /// By other hands, as this version noticed.
+    Vanished(Version),
+    Purged,
 }
 
 /// The start of the keys of a directory and of all below it.
@@ -35,10 +38,6 @@ fn tree(space: Space, root: &Location) -> Key {
 /// The start of the keys of the directory alone.
 pub(crate) fn directory(space: Space, location: &Location) -> Key {
     tree(space, location).text("")
-}
-
-pub(crate) fn retired_key(retired: &Retired) -> Key {
-    Key::new(Space::Retired).number(retired.version.0).id(retired.file.0)
 }
 
 impl View<'_> {
@@ -78,15 +77,13 @@ impl View<'_> {
         self.all(tree(Space::Root, root))
     }
 
-    /// Nothing for a file that the log never knew; else the version that retired it, unless it is in use.
-    pub fn file_state(&self, file: FileId) -> Result<Option<Option<Version>>> {
-        self.get(&Key::new(Space::FileState).id(file.0))
+    pub fn roots_at(&self, location: &Location) -> Result<Vec<(Location, TableId)>> {
+        self.all(directory(Space::Root, location))
     }
 
-    /// Up to `limit` files, in the order of their retirement, that follow `last`.
-    pub fn retired_after(&self, last: Option<&Retired>, limit: usize) -> Result<Vec<Retired>> {
-        let start = last.map_or(Key::new(Space::Retired), |last| retired_key(last).after());
-        self.range(&start, &Key::new(Space::Retired).after(), limit)
+    /// Nothing for a file that the log never knew.
+    pub fn file_state(&self, file: FileId) -> Result<Option<FileState>> {
+        self.get(&Key::new(Space::FileState).id(file.0))
     }
 }
 
@@ -122,7 +119,22 @@ impl Metastore {
         next.map(|next| self.at(Version(next.0 - 1)).files(location)).transpose()
     }
 
-    fn first_change_after(&self, location: &Location, version: Version) -> Result<Option<Version>> {
+    /// For each directory in and below `root`, the first adoption after `version` and the files that it found.
+    pub fn next_adoptions(
+        &self,
+        root: &Location,
+        version: Version,
+    ) -> Result<BTreeMap<Location, (Version, Vec<FileRecord>)>> {
+        let all = self.at(Version(u64::MAX)).revisions(&tree(Space::Adopted, root), usize::MAX)?;
+        // Each directory's come newest first, so the earliest stays.
+        Ok(all
+            .into_iter()
+            .filter(|(at, _)| *at > version)
+            .filter_map(|(at, row)| row.map(|(location, found)| (location, (at, found))))
+            .collect())
+    }
+
+    pub fn first_change_after(&self, location: &Location, version: Version) -> Result<Option<Version>> {
         let object = directory(Space::Changed, location);
         let mut cursor = self.db.raw_iterator();
         cursor.seek_for_prev(object.clone().at(Version(version.0 + 1)));

@@ -17,6 +17,12 @@ pub(crate) enum Space {
     Note = 4,
     /// By file id, and only ever in a sketch: where a file is that has not reached the store.
     Source = 5,
+    /// A shelf, a version and a file's id: the displaced files that are not erased yet.
+    Held = 6,
+    /// A time and a shelf: when to look at it next.
+    Due = 7,
+    /// A time and a statement's id.
+    Failure = 8,
 
     // The views. Each key ends with a version.
     /// A statement's id: the version that it committed.
@@ -39,10 +45,12 @@ pub(crate) enum Space {
     File = 26,
     /// A directory, at each version at which Skep changed its files.
     Changed = 27,
-    /// A file's id: the version that took it out of its directory, if one has.
+    /// A file's id: what has become of it.
     FileState = 28,
-    /// That version and the file's id: the queue for expiry.
-    Retired = 29,
+    /// A directory, at each version that found files there which others had put in.
+    Adopted = 29,
+    /// At each version, its time.
+    Clock = 30,
 }
 
 impl Space {

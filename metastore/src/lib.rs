@@ -16,11 +16,15 @@
 //!
 //! This crate knows no SQL, and touches no file but RocksDB's.
 
+mod copies;
 mod draft;
+mod failures;
 mod files;
+mod history;
 mod keys;
 mod partitions;
 mod projection;
+mod shelves;
 mod sketch;
 mod verify;
 mod view;
@@ -38,8 +42,10 @@ use skep_schemas::events::{Commit, Digest};
 use skep_schemas::{Error, ErrorKind, Result, Version};
 
 pub use draft::{Draft, Entry, SideRecord};
-pub use files::{DirectoryState, Retired};
+pub use failures::Failure;
+pub use files::{DirectoryState, FileState};
 pub use partitions::{PartitionRange, Partitions, storage_digest};
+pub use shelves::{Due, Held, Shelf};
 pub use sketch::{Overlay, Sketch};
 pub use view::View;
 
@@ -127,6 +133,17 @@ impl Metastore {
         self.values(Space::Commit, &Key::new(Space::Commit).number(first.0), limit)
     }
 
+    pub fn commit(&self, version: Version) -> Result<Commit> {
+        let found = self.unversioned(&Key::new(Space::Commit).number(version.0))?;
+        found.ok_or_else(|| Error::not_found(format!("there is no commit with version {}", version.0)))
+    }
+
+    /// The text of the commit's statements, unless it has been purged.
+    pub fn text(&self, commit: &Commit) -> Result<Option<String>> {
+        let bytes = commit.text.as_ref().map_or(Ok(None), |digest| self.side_record(digest))?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
     /// The content of a side record, unless it has been erased.
     pub fn side_record(&self, digest: &Digest) -> Result<Option<Vec<u8>>> {
         let stored =
@@ -174,7 +191,11 @@ impl Metastore {
 
     /// The values of a space as they are stored, from `start` on.
     fn values<T: DeserializeOwned>(&self, space: Space, start: &Key, limit: usize) -> Result<Vec<T>> {
-        let mut cursor = self.cursor(start, &Key::new(space).after());
+        self.values_between(start, &Key::new(space).after(), limit)
+    }
+
+    fn values_between<T: DeserializeOwned>(&self, start: &Key, end: &Key, limit: usize) -> Result<Vec<T>> {
+        let mut cursor = self.cursor(start, end);
         let mut values = Vec::new();
         while let Some(bytes) = cursor.value().filter(|_| values.len() < limit) {
             values.push(decode(bytes)?);

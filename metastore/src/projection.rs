@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 use skep_schemas::catalog::{Location, TableId};
-use skep_schemas::events::{Event, FileRecord, Origin};
+use skep_schemas::events::{Commit, Event, FileRecord};
 use skep_schemas::{Result, Version};
 
-use crate::files::{Retired, directory, retired_key};
+use crate::files::{FileState, directory};
 use crate::keys::{Key, Space};
 use crate::view::{TableRow, name_key};
 use crate::{View, encode, partitions};
@@ -13,16 +13,16 @@ use crate::{View, encode, partitions};
 /// The rows of one commit, in the order in which they apply.
 pub(crate) struct Rows {
     version: Version,
-    time: i64,
     pub rows: Vec<(Key, Vec<u8>)>,
 }
 
 impl Rows {
-    pub(crate) fn new(version: Version, time: i64) -> Self {
-        Self { version, time, rows: Vec::new() }
+    pub(crate) fn new(version: Version) -> Self {
+        Self { version, rows: Vec::new() }
     }
 
-    pub(crate) fn origin(mut self, origin: &Origin) -> Result<Self> {
+    pub(crate) fn heading(mut self, Commit { origin, time, .. }: &Commit) -> Result<Self> {
+        self.put(Key::new(Space::Clock), time)?;
         self.put(Key::new(Space::Statement).id(origin.statement.0), self.version)?;
         if let Some(key) = &origin.idempotency_key {
             self.put(Key::new(Space::Idempotency).text(&origin.user).text(key), self.version)?;
@@ -66,16 +66,21 @@ impl Rows {
             Event::FilesReplaced { directory, target, retired, added } => {
                 target.iter().try_for_each(|target| self.touch(target.table))?;
                 self.change(directory)?;
-                self.replace(directory, retired, added)?;
+                self.replace(directory, retired, added, FileState::Displaced(self.version))?;
             }
-            Event::FilesAdopted { directory, vanished, found, .. } => self.replace(directory, vanished, found)?,
+            Event::FilesAdopted { directory: location, target, vanished, found } => {
+                target.iter().try_for_each(|target| self.touch(target.table))?;
+                self.put(directory(Space::Adopted, location), (location, found))?;
+                self.replace(location, vanished, found, FileState::Vanished(self.version))?;
+            }
+            Event::HistoryPurged { table, files, .. } => {
+                self.touch(*table)?;
+                files.iter().try_for_each(|file| self.put(Key::new(Space::FileState).id(file.0), FileState::Purged))?;
+            }
             Event::FilesDescribed { directory, files } => {
                 files.iter().try_for_each(|file| self.place(directory, file))?
             }
-            Event::HistoryPurged { .. }
-            | Event::DirectoryCreated(_)
-            | Event::DirectoryRemoved(_)
-            | Event::DirectoryPruned(_) => {}
+            Event::DirectoryCreated(_) | Event::DirectoryRemoved(_) | Event::DirectoryPruned(_) => {}
             Event::DirectoryMoved { from, to } => {
                 for (old, file) in before.files_below(from)? {
                     let new = to.join(old.below(from).unwrap_or_default());
@@ -98,16 +103,14 @@ impl Rows {
         self.touch(id)
     }
 
-    fn replace(&mut self, location: &Location, old: &[FileRecord], new: &[FileRecord]) -> Result<()> {
+    fn replace(&mut self, location: &Location, old: &[FileRecord], new: &[FileRecord], fate: FileState) -> Result<()> {
         for file in old {
-            let retired = Retired { version: self.version, time: self.time, file: file.id };
             self.remove(directory(Space::File, location).text(&file.name));
-            self.put(Key::new(Space::FileState).id(file.id.0), Some(self.version))?;
-            self.put(retired_key(&retired), retired)?;
+            self.put(Key::new(Space::FileState).id(file.id.0), fate)?;
         }
         new.iter().try_for_each(|file| {
             self.place(location, file)?;
-            self.put(Key::new(Space::FileState).id(file.id.0), None::<Version>)
+            self.put(Key::new(Space::FileState).id(file.id.0), FileState::InUse)
         })
     }
 

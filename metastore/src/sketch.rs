@@ -81,7 +81,7 @@ impl Sketch<'_> {
     }
 
     pub fn suppose(&mut self, event: &Event) -> Result<()> {
-        let rows = Rows::new(self.next, 0).event(&self.view(), event)?;
+        let rows = Rows::new(self.next).event(&self.view(), event)?;
         self.supposed.extend(rows.rows);
         Ok(())
     }

@@ -6,7 +6,7 @@ use skep_schemas::events::{Commit, Digest};
 use skep_schemas::{Error, Result, Version};
 
 use crate::keys::{self, Key, Space};
-use crate::{Metastore, decode, hash};
+use crate::{Metastore, decode, hash, short_hash};
 
 /// How many commits a replay writes at once.
 const BATCH: u64 = 1000;
@@ -17,6 +17,7 @@ impl Metastore {
         let last = self.head().version;
         let replica = Metastore::open(scratch)?;
         self.replay_into(&replica, last)?;
+        self.check_side_records()?;
 
         let (start, end) = (Key::new(Space::FIRST_VIEW), Key(vec![u8::MAX]));
         let (mut stored, mut replayed) = (self.cursor(&start, &end), replica.cursor(&start, &end));
@@ -30,7 +31,8 @@ impl Metastore {
                 (a, b) if a == b => {}
                 (a, b) => {
                     let key = a.into_iter().chain(b).map(|(key, _)| key).min().unwrap_or_default();
-                    return Err(Error::data(format!("the views differ from the log at {}", key.escape_ascii())));
+                    let error = Error::data(format!("the views differ from the log at {}", key.escape_ascii()));
+                    return Err(error.hint("skep rebuild makes them anew"));
                 }
             }
             stored.next();
@@ -38,7 +40,19 @@ impl Metastore {
         }
     }
 
-    fn replay_into(&self, replica: &Metastore, last: Version) -> Result<()> {
+    /// Each is named by its digest.
+    fn check_side_records(&self) -> Result<()> {
+        let mut cursor = self.cursor(&Key::new(Space::Side), &Key::new(Space::Side).after());
+        while let Some((key, stored)) = cursor.item() {
+            if Key::new(Space::Side).text(&short_hash(stored).0).0 != key {
+                return Err(Error::data(format!("the side record {} was altered", key.escape_ascii())));
+            }
+            cursor.next();
+        }
+        cursor.status().map_err(|cause| self.unreadable(cause))
+    }
+
+    pub(crate) fn replay_into(&self, replica: &Metastore, last: Version) -> Result<()> {
         let mut cursor = self.cursor(&Key::new(Space::Commit), &Key::new(Space::Commit).after());
         let (mut previous, mut time) = (Digest::default(), i64::MIN);
         let mut draft = replica.draft();

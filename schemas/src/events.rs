@@ -87,6 +87,9 @@ pub struct FileRecord {
     /// Names the side record with its statistics.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub statistics: Option<Digest>,
+    /// The id that its content first had, if an undo or a move has given it this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<FileId>,
 }
 
 /// The table and partition through which a statement reached a directory.

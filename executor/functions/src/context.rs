@@ -13,6 +13,8 @@ pub struct CallContext {
     pub now_millis: i64,
     pub user: String,
     pub database: String,
+    /// The version of the catalog that the statement reads.
+    pub version: u64,
     /// Refuse to compare a BIGINT with text or a DOUBLE.
     pub strict_types: bool,
     /// An integer that is cast to TIMESTAMP counts seconds, not milliseconds.
@@ -36,6 +38,7 @@ impl CallContext {
             now_millis: chrono::Utc::now().timestamp_millis(),
             user: user.to_owned(),
             database: database.to_owned(),
+            version: 0,
             strict_types: settings.get(&settings::MAPRED_MODE) == "strict",
             integers_are_seconds: settings.get(&settings::INTEGER_TIMESTAMP_SECONDS),
             exact_division: settings.get(&settings::COMPATIBILITY) != "0.12",

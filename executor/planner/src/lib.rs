@@ -19,7 +19,7 @@ mod plan;
 mod scan;
 mod slots;
 
-pub use bind::{Destination, Modification, Planned, Planner, Rows, Target};
+pub use bind::{Destination, Modification, Planned, Planner, Rows, Target, arrays_of};
 pub use definitions::{Definitions, Macro};
 
 /// The stack that planning and running the most deeply nested statement may need.

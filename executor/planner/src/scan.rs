@@ -30,6 +30,8 @@ pub struct Scan {
     /// Only for skipping files and row groups; a filter above applies the conditions that they come from.
     pub ranges: Vec<ColumnRange>,
     pub sample: Option<Sample>,
+    /// Set if the table is read AS OF.
+    pub past: Option<Snapshot>,
     /// If set, the locations of the only files to read.
     pub only: Option<HashSet<String>>,
     /// Set once the partitions have been chosen.
@@ -61,7 +63,7 @@ pub struct File {
 impl Scan {
     pub fn of(table: Arc<Table>) -> Self {
         let (columns, keys, key_conditions, ranges) = Default::default();
-        Self { table, columns, keys, key_conditions, ranges, sample: None, only: None, files: None }
+        Self { table, columns, keys, key_conditions, ranges, sample: None, past: None, only: None, files: None }
     }
 
     /// Takes over a condition on the partition keys, or else notes its range and hands it back.
@@ -102,6 +104,13 @@ impl Scan {
             let error = Error::invalid(format!("strict mode wants a filter on the partitions of {}", self.table.name));
             return Err(error.hint("add one, or set hive.mapred.mode=nonstrict"));
         }
+        let snapshot = self.past.as_ref().unwrap_or(snapshot);
+        let read = self.columns.iter().filter_map(|(_, source)| match source {
+            Source::Stored(index) => self.table.storage.columns.get(*index),
+            Source::PartitionKey(index) => self.table.partition_keys.get(*index),
+            _ => None,
+        });
+        snapshot.note_columns(&self.table, read.map(|column| &column.name));
         let mut partitions = snapshot.partitions(&self.table, &self.key_range())?;
         if let Some(condition) = all(self.key_conditions.iter().cloned()).filter(|_| !partitions.is_empty()) {
             let mut wanted = self.evaluate(&condition, &partitions)?.into_iter();

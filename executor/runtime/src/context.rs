@@ -45,6 +45,18 @@ impl Session {
             mode: Mode::default(),
         }
     }
+
+    fn origin(&self) -> Origin {
+        Origin { session: Some(self.id), queue: Some(self.settings.get(&settings::QUEUE)), ..Origin::new(&self.user) }
+    }
+
+    /// Adds a statement to `sys.failures`. If that fails too, the statement's own error is the one to tell.
+    pub fn record_failure(&self, id: Option<StatementId>, text: &str, error: &Error) {
+        if !self.mode.is_checking {
+            let origin = Origin { statement: id.unwrap_or_else(StatementId::generate), ..self.origin() };
+            let _ = self.warehouse.add_failure(origin, text, error);
+        }
+    }
 }
 
 /// One run of one statement.
@@ -82,6 +94,7 @@ pub(crate) struct Context<'a> {
     pub version: Version,
     /// False once the statement has had effects outside the warehouse.
     pub repeatable: bool,
+    pub has_purged: bool,
 }
 
 impl<'a> Context<'a> {
@@ -91,9 +104,25 @@ impl<'a> Context<'a> {
         request: &'a Request<'a>,
         output: &'a mut dyn Output,
     ) -> Result<Self> {
-        let snapshot = session.warehouse.snapshot()?;
+        let mut snapshot = session.warehouse.snapshot()?;
         let call = CallContext::new(&session.settings, &session.user, &session.database)?;
-        Ok(Self { engine, session, request, output, version: snapshot.version(), snapshot, call, repeatable: true })
+        if let Some(moment) =
+            Planner::new(&snapshot, &session.settings, &session.definitions, &call).session_moment()?
+        {
+            snapshot = snapshot.as_of(moment)?;
+        }
+        let call = CallContext { version: snapshot.version().0, ..call };
+        Ok(Self {
+            engine,
+            session,
+            request,
+            output,
+            version: snapshot.version(),
+            snapshot,
+            call,
+            repeatable: true,
+            has_purged: false,
+        })
     }
 
     pub fn table(&self, name: &ObjectName) -> Result<Arc<Table>> {
@@ -116,13 +145,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn origin(&self) -> Origin {
-        Origin {
-            statement: self.request.id,
-            session: Some(self.session.id),
-            queue: Some(self.session.settings.get(&settings::QUEUE)),
-            trace: self.request.trace_id.clone(),
-            ..Origin::new(&self.session.user)
-        }
+        Origin { statement: self.request.id, trace: self.request.trace_id.clone(), ..self.session.origin() }
     }
 
     /// The statement's one commit.
@@ -135,6 +158,7 @@ impl<'a> Context<'a> {
 
     pub fn acknowledge(&mut self, committed: Committed) {
         self.version = committed.version;
+        self.has_purged |= committed.has_purged;
         committed.warning.iter().for_each(|warning| self.output.warning(warning));
     }
 

@@ -19,6 +19,7 @@ use skep_schemas::{ErrorKind, Result, Version};
 
 pub use context::{Output, Request, Session};
 pub use skep_planner::MAX_STACK as STATEMENT_STACK;
+pub use transactions::erases;
 
 use crate::context::Context;
 use crate::executors::Executors;
@@ -50,7 +51,16 @@ impl Engine {
                 Err(error) if error.kind == ErrorKind::Conflict && context.repeatable && attempt < MOST_ATTEMPTS => {
                     attempt += 1;
                 }
-                outcome => return outcome.map(|()| context.version),
+                outcome => {
+                    let (version, has_purged) = (context.version, context.has_purged);
+                    // The statement's own snapshot would keep the files that it purged.
+                    drop(context);
+                    if has_purged && !matches!(session.warehouse.tidy(), Ok(0)) {
+                        output
+                            .warning("the purged files will be erased once the statements that are running have ended");
+                    }
+                    return outcome.map(|()| version);
+                }
             }
         }
     }

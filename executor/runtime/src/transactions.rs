@@ -1,6 +1,6 @@
 //! START TRANSACTION, COMMIT and ROLLBACK, and sessions that only check their statements.
 
-use skep_hiveql::ast::{Destination, Statement, Transaction};
+use skep_hiveql::ast::{Destination, History, Statement, Transaction};
 use skep_schemas::{Error, Result, settings};
 
 use crate::context::{Context, Session};
@@ -41,6 +41,11 @@ impl Session {
             let error = Error::unsupported("dfs works on the disk itself, so it cannot be part of a transaction");
             return Err(error.hint("run it before or after"));
         }
+        if is_open && erases(statement) {
+            return Err(Error::unsupported(
+                "VACUUM and PURGE TABLE cannot be rolled back, so they cannot be part of a transaction",
+            ));
+        }
         if !only_reads(statement) {
             if is_open && self.mode.is_read_only {
                 return Err(Error::denied("the transaction is READ ONLY"));
@@ -59,10 +64,18 @@ impl Session {
     }
 }
 
+/// Whether it does nothing but erase history.
+pub fn erases(statement: &Statement) -> bool {
+    matches!(statement, Statement::History(history) if matches!(**history, History::Purge(_) | History::Vacuum { dry_run: false, .. }))
+}
+
 fn only_reads(statement: &Statement) -> bool {
     use Statement as S;
     match statement {
         S::CreateFunction { temporary, .. } | S::DropFunction { temporary, .. } => *temporary,
+        S::History(history) => {
+            matches!(**history, History::Show { .. } | History::Changes { .. } | History::Vacuum { dry_run: true, .. })
+        }
         S::Query(_) | S::Explain { .. } | S::Show(_) | S::Describe(_) | S::Use(_) | S::Transaction(_) => true,
         S::CreateMacro { .. } | S::DropMacro { .. } | S::ReloadFunctions | S::Resource { .. } => true,
         _ => false,

@@ -28,12 +28,15 @@ pub struct Change {
     temporary_base: Version,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Committed {
     /// The new version, or the latest if the change changed nothing.
     pub version: Version,
     /// Set if the commit is durable but its files could not be put in their directories yet.
     pub warning: Option<String>,
+    /// It purged files, which [`crate::Warehouse::tidy`] erases once the statement has let go of its snapshot.
+    #[serde(skip)]
+    pub has_purged: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +132,24 @@ pub enum Operation {
     },
     /// Records the files that were put into directories, or taken out, by other hands.
     Adopt(Vec<Location>),
+    /// Makes the table, or its partitions that have these values, what they were at `version`.
+    Restore {
+        table: Table,
+        partition: Vec<Option<String>>,
+        version: Version,
+    },
+    /// Brings back a table, with the files that `dropped` displaced.
+    Undrop {
+        table: Table,
+        dropped: Version,
+    },
+    /// Takes back one commit.
+    Revert(Version),
+    /// Erases the displaced files, the statistics and the statements' texts of a table, or of some partitions.
+    Purge {
+        table: Table,
+        partitions: Option<Vec<PartitionName>>,
+    },
 }
 
 impl Operation {
@@ -142,6 +163,9 @@ impl Operation {
             | Self::DropPartitions { table, .. }
             | Self::Write { table, .. }
             | Self::Truncate { table, .. }
+            | Self::Restore { table, .. }
+            | Self::Undrop { table, .. }
+            | Self::Purge { table, .. }
             | Self::Describe { table, .. } => Some(table),
             _ => None,
         }
@@ -208,6 +232,16 @@ impl Change {
             Operation::WriteDirectory { files, .. } => files.iter_mut().collect(),
             _ => Vec::new(),
         })
+    }
+
+    /// After a crash, it cannot be told whether the directories of a move's neighbours moved with it. A purge reads
+    /// the stored log.
+    pub(crate) fn goes_alone(&self) -> bool {
+        self.moves_directories() || self.purges()
+    }
+
+    pub(crate) fn purges(&self) -> bool {
+        self.operations.iter().any(|operation| matches!(operation, Operation::Purge { .. }))
     }
 
     pub(crate) fn moves_directories(&self) -> bool {

@@ -11,7 +11,7 @@ use skep_schemas::events::{Commit, FileRecord};
 use skep_schemas::{Database, Error, Result, Table, TableName, Version};
 
 use crate::sharing::Packed;
-use crate::{Change, Committed, Options, Paths, Scratch, commit, retention};
+use crate::{Change, Committed, Options, Paths, commit, retention};
 
 pub(crate) struct Holder {
     pub log: Metastore,
@@ -20,7 +20,7 @@ pub(crate) struct Holder {
     /// Changes that wait for the writer, who takes all of them at once.
     waiting: Mutex<Vec<(Change, mpsc::Sender<Result<Committed>>)>>,
     /// Held while committing, publishing or cleaning up.
-    writer: Mutex<()>,
+    pub writer: Mutex<()>,
 }
 
 /// What a call reads: a version, under a transaction's changes.
@@ -28,6 +28,8 @@ pub(crate) struct Holder {
 pub(crate) struct At {
     pub head: Head,
     pub overlay: Overlay,
+    /// Set for a view of the past: the moment that it shows, in milliseconds since the epoch.
+    pub past: Option<i64>,
 }
 
 /// What the log says of a directory, with each file's statistics.
@@ -43,7 +45,7 @@ pub(crate) struct LoggedDirectory {
 pub(crate) struct LoggedFile {
     pub record: FileRecord,
     pub statistics: Packed,
-    /// Where it is, if it is not committed.
+    /// Where it is, if it is not committed or is read as of the past.
     pub source: Option<PathBuf>,
 }
 
@@ -90,7 +92,7 @@ impl Holder {
 
     pub(crate) fn commit(&self, change: Change) -> Result<Committed> {
         if change.operations.is_empty() {
-            return Ok(Committed { version: self.log.head().version, warning: None });
+            return Ok(Committed { version: self.log.head().version, ..Committed::default() });
         }
         let (sender, receiver) = mpsc::channel();
         self.waiting.lock().push((change, sender));
@@ -99,8 +101,7 @@ impl Holder {
             return outcome;
         }
         let waiting = std::mem::take(&mut *self.waiting.lock());
-        // A move goes alone: after a crash, it cannot be told whether its neighbours' directories moved with it.
-        for group in waiting.chunk_by(|(a, _), (b, _)| !a.moves_directories() && !b.moves_directories()) {
+        for group in waiting.chunk_by(|(a, _), (b, _)| !a.goes_alone() && !b.goes_alone()) {
             let outcomes = commit::group(self, &group.iter().map(|(change, _)| change).collect::<Vec<_>>());
             group.iter().zip(outcomes).for_each(|((_, sender), outcome)| drop(sender.send(outcome)));
         }
@@ -163,11 +164,8 @@ impl Holder {
         roots.iter().map(below).collect()
     }
 
-    pub(crate) fn commits(&self, first: Version, limit: usize) -> Result<Vec<Commit>> {
-        self.log.commits(first, limit)
-    }
-
-    pub(crate) fn verify(&self) -> Result<()> {
-        self.log.verify(Scratch::create(&self.paths.scratch())?.path())
+    pub(crate) fn commits(&self, first: Version, limit: usize) -> Result<Vec<(Commit, Option<String>)>> {
+        let with_text = |commit| self.log.text(&commit).map(|text| (commit, text));
+        self.log.commits(first, limit)?.into_iter().map(with_text).collect()
     }
 }

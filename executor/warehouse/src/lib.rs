@@ -17,18 +17,22 @@
 //! The commit links the files into a store by id, syncs them, appends to the log, and then publishes them in the
 //! table's directory. `docs/storage.md` has the protocol. Every call blocks, and nothing here knows SQL or Arrow.
 
+mod audit;
 mod change;
 mod commit;
 mod disk;
 mod holder;
 mod listing;
+mod past;
 mod paths;
+mod reads;
 mod retention;
 mod scratch;
 mod sharing;
 mod snapshot;
 mod store;
 mod transaction;
+mod upkeep;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -39,10 +43,13 @@ use skep_schemas::catalog::Location;
 use skep_schemas::events::Commit;
 use skep_schemas::{Result, Version};
 
+pub use audit::{Question, Report, Scope, is_system};
 pub use change::{Change, Committed, NewFile, Operation, WriteMode};
 pub use disk::{Disk, LocalDisk};
 pub use listing::{Stamp, is_hidden};
+pub use past::Moment;
 pub use paths::Paths;
+pub use retention::retention_of;
 pub use scratch::Scratch;
 pub use sharing::Packed;
 pub use skep_metastore::PartitionRange;
@@ -111,7 +118,7 @@ impl Warehouse {
     pub fn snapshot(&self) -> Result<Snapshot> {
         let temporary = self.temporary.lock().clone();
         let temporary = temporary.map(|temporary| Snapshot::take(temporary.catalog.clone(), None)).transpose()?;
-        match &*self.transaction.lock() {
+        match &mut *self.transaction.lock() {
             Some(transaction) => transaction.snapshot(temporary),
             None => Snapshot::take(self.catalog.clone(), temporary),
         }
@@ -125,6 +132,7 @@ impl Warehouse {
     /// Makes all of `change` durable, or none of it. After [`skep_schemas::ErrorKind::Conflict`], plan the statement
     /// again on a new snapshot. Within a transaction, it only becomes a part of that.
     pub fn commit(&self, change: Change) -> Result<Committed> {
+        audit::check_not_system(&change)?;
         let (lasting, temporary) = change.split_temporary();
         let committed = match &mut *self.transaction.lock() {
             Some(transaction) => transaction.add(&self.catalog, lasting)?,
@@ -138,7 +146,8 @@ impl Warehouse {
 
     fn commit_now(&self, change: Change) -> Result<Committed> {
         disk::sync_all(self.catalog.disk(), change.staged_files())?;
-        self.catalog.commit(change)
+        let has_purged = change.purges();
+        Ok(Committed { has_purged, ..self.catalog.commit(change)? })
     }
 
     /// A new directory for a temporary table.
@@ -146,14 +155,9 @@ impl Warehouse {
         self.paths().location(&self.temporary()?.folder.path().join("tables").join(uuid::Uuid::now_v7().to_string()))
     }
 
-    /// Up to `limit` commits, from `first` on.
-    pub fn commits(&self, first: Version, limit: usize) -> Result<Vec<Commit>> {
+    /// Up to `limit` commits, from `first` on, each with its statements' text unless that was purged.
+    pub fn commits(&self, first: Version, limit: usize) -> Result<Vec<(Commit, Option<String>)>> {
         self.catalog.commits(first, limit)
-    }
-
-    /// Checks the hash chain, and that replaying the log gives exactly the stored views.
-    pub fn verify(&self) -> Result<()> {
-        self.catalog.verify()
     }
 
     /// Hands the catalog to the other processes, as dropping the last handle does. Call it before `process::exit`.

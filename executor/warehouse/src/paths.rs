@@ -48,7 +48,7 @@ impl Paths {
     }
 
     /// These hold every table's rows and the socket, so they are the owner's alone.
-    fn create_state(&self) -> Result<()> {
+    pub(crate) fn create_state(&self) -> Result<()> {
         [self.catalog(), self.store(), self.run(), self.scratch()].iter().try_for_each(|folder| {
             let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
             created.map_err(|cause| Error::io("create", folder, cause))

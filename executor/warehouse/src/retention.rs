@@ -4,13 +4,19 @@ use std::fs;
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use skep_metastore::Retired;
+use skep_metastore::{Due, Held, Shelf};
 use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::events::Origin;
-use skep_schemas::{Error, Result, Version};
+use skep_schemas::{Error, Result, Table, Version};
 
 use crate::holder::Holder;
-use crate::{Change, Operation, commit, now, scratch, store};
+use crate::{Change, Operation, commit, disk, now, scratch, store};
+
+/// The table property that says how long its displaced files are kept.
+const PROPERTY: &str = "skep.retention";
+
+/// How long failed statements are remembered, in milliseconds.
+const FAILURES_KEPT: i64 = 30 * 24 * 3600 * 1000;
 
 /// The file, in a snapshot's scratch folder, whose length is the snapshot's version.
 pub(crate) const PIN: &str = "pin";
@@ -22,51 +28,104 @@ const SHARE: usize = 256;
 const OBSERVATION: Duration = Duration::from_secs(3600);
 
 /// The notes of how far each task has come.
-const EXPIRED: &str = "expired";
 const SEARCHED: &str = "searched";
 const OBSERVED: &str = "observed";
 
 /// When the last observation was, and the directory after which the next goes on.
 type Observed = (i64, Option<Location>);
 
+/// The table's own retention, if it has one.
+pub fn retention_of(table: &Table) -> Result<Option<Duration>> {
+    const UNITS: [(&str, u64); 5] =
+        [("seconds", 1), ("minutes", 60), ("hours", 3600), ("days", 86_400), ("weeks", 604_800)];
+    let Some(given) = table.properties.get(PROPERTY) else { return Ok(None) };
+    let text = given.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = UNITS.iter().find(|(name, _)| !unit.is_empty() && name.starts_with(unit.trim()));
+    match (&*text, number.parse::<u64>(), unit) {
+        ("0", ..) => Ok(Some(Duration::ZERO)),
+        ("forever", ..) => Ok(Some(Duration::MAX)),
+        (_, Ok(count), Some((_, seconds))) => Ok(Some(Duration::from_secs(count.saturating_mul(*seconds)))),
+        _ => Err(Error::invalid(format!("{PROPERTY} cannot be '{given}'"))
+            .hint("write '30 days', '12 hours', '0' or 'forever'")),
+    }
+}
+
+/// How long the shelf's files are kept, in milliseconds. A dropped table keeps the retention that it had.
+pub(crate) fn span(holder: &Holder, shelf: Shelf) -> Result<i64> {
+    let own = match shelf {
+        Shelf::Purged => Some(Duration::ZERO),
+        Shelf::Loose => None,
+        Shelf::Table(id) => {
+            let table = holder.log.at(holder.log.head().version).last_table(id)?;
+            table.map_or(Ok(None), |(table, _)| retention_of(&table))?
+        }
+    };
+    Ok(own.unwrap_or(holder.options.retention).as_millis().try_into().unwrap_or(i64::MAX))
+}
+
 /// What fails here is tried again with the next share, and is no reason to fail a statement. A share grows
-/// by the number of files just `written`, so that erasing keeps up with writing.
-pub(crate) fn clean_up(holder: &Holder, written: usize) {
-    let _ = expire(holder, SHARE + written);
+/// by the number of files just `written`, so that erasing keeps up with writing. Says whether it was used up.
+pub(crate) fn clean_up(holder: &Holder, written: usize) -> bool {
+    let is_used_up = expire(holder, SHARE + written).unwrap_or(false);
     let _ = remove_orphans(holder);
     let _ = notice_deletions(holder);
+    let _ = forget(holder);
+    is_used_up
 }
 
 /// Whether there is a share to take, which needs the catalog open to write.
 pub(crate) fn is_due(holder: &Holder) -> Result<bool> {
+    scratch::sweep(&holder.paths.scratch())?;
     let observed: Option<Observed> = holder.log.note(OBSERVED)?;
-    Ok(!expired(holder, 1)?.is_empty() || observed.is_none_or(|(time, _)| is_time_to_observe(holder, time)))
+    Ok(!holder.log.due(now(), 1)?.is_empty()
+        || holder.log.needs_scrubbing()?
+        || observed.is_none_or(|(time, _)| is_time_to_observe(holder, time)))
 }
 
-/// The next files whose retention has ended and that no snapshot can read.
-fn expired(holder: &Holder, limit: usize) -> Result<Vec<Retired>> {
+/// No snapshot reads what this version or an earlier one displaced.
+pub(crate) fn oldest_in_use(holder: &Holder) -> Result<Version> {
     let head = holder.log.head();
     let folders = scratch::sweep(&holder.paths.scratch())?;
     let pins = folders.iter().filter_map(|folder| fs::metadata(folder.join(PIN)).ok()).map(|pin| Version(pin.len()));
-    let oldest =
-        pins.chain(head.unpublished.iter().map(|version| Version(version.0 - 1))).min().unwrap_or(head.version);
-    let deadline = now().saturating_sub_unsigned(holder.options.retention.as_millis() as u64);
-    let next = holder.log.at(head.version).retired_after(holder.log.note(EXPIRED)?.as_ref(), limit)?;
-    Ok(next.into_iter().take_while(|retired| retired.time <= deadline && retired.version <= oldest).collect())
+    Ok(pins.chain(head.unpublished.iter().map(|version| Version(version.0 - 1))).min().unwrap_or(head.version))
 }
 
-fn expire(holder: &Holder, limit: usize) -> Result<()> {
-    if expired(holder, 1)?.is_empty() {
-        return Ok(());
-    }
-    let (share, view) = (expired(holder, limit)?, holder.log.at(holder.log.head().version));
-    for retired in &share {
-        // An undo may have brought it back.
-        if view.file_state(retired.file)? == Some(Some(retired.version)) {
-            erase(holder, retired.file)?;
+fn expire(holder: &Holder, mut share: usize) -> Result<bool> {
+    let (oldest, now) = (oldest_in_use(holder)?, now());
+    for due in holder.log.due(now, SHARE)? {
+        let span = span(holder, due.shelf)?;
+        let end = |held: &Held| if span == 0 { 0 } else { held.time.saturating_add(span) };
+        let is_expired = |held: &Held| end(held) <= now && held.version <= oldest;
+        // Most looks find nothing to erase, and need only the first file.
+        let mut files = holder.log.held(Some(due.shelf), 1)?;
+        if files.iter().any(is_expired) {
+            files = holder.log.held(Some(due.shelf), share + 1)?;
+        }
+        let (expired, rest) = files.split_at(files.iter().take(share).take_while(|held| is_expired(held)).count());
+        let next = rest.first().map(|held| Due { time: end(held), shelf: due.shelf });
+        if !expired.is_empty() || next != Some(due) {
+            erase_all(holder, expired)?;
+            holder.log.clear(expired, Some(due), next)?;
+        }
+        share -= expired.len();
+        if share == 0 {
+            return Ok(true);
         }
     }
-    share.last().map_or(Ok(()), |last| holder.log.set_note(EXPIRED, last))
+    Ok(false)
+}
+
+/// Syncs too, since nothing would erase a file that a power cut brought back after its row had gone.
+pub(crate) fn erase_all(holder: &Holder, files: &[Held]) -> Result<()> {
+    files.iter().try_for_each(|held| erase(holder, held.file))?;
+    let shards = files.iter().map(|held| holder.paths.store().join(store::shard(held.file)));
+    disk::sync_all(&*holder.options.disk, shards.filter(|shard| shard.is_dir()).collect())
+}
+
+fn forget(holder: &Holder) -> Result<()> {
+    holder.log.forget_failures(&holder.log.failures(now() - FAILURES_KEPT, SHARE)?, false)?;
+    if holder.log.needs_scrubbing()? { holder.log.scrub() } else { Ok(()) }
 }
 
 fn is_time_to_observe(holder: &Holder, last: i64) -> bool {
@@ -96,10 +155,13 @@ fn remove_orphans(holder: &Holder) -> Result<()> {
         names
     };
     let view = holder.log.at(holder.log.head().version);
+    let first = holder.log.at(Version(1)).time()?;
     let files = names(&store.join(&shard)).into_iter().filter(|name| !shard.is_empty() && *name > last);
     let share: Vec<_> = files.take(SHARE).collect();
     for id in share.iter().filter_map(|name| name.parse().ok()).map(FileId) {
-        if view.file_state(id)?.is_none() {
+        // What is older than the log belongs to a catalog that was lost, and may yet be restored.
+        let made = id.0.get_timestamp().map(|time| time.to_unix().0 as i64);
+        if first.is_some_and(|first| made >= Some(first / 1000)) && view.file_state(id)?.is_none() {
             erase(holder, id)?;
         }
     }

@@ -1,6 +1,6 @@
 //! One version of the catalog, and the files of its tables.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit};
-use skep_metastore::{Overlay, PartitionRange};
+use skep_metastore::{Head, Overlay, PartitionRange};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::TableRead;
 use skep_schemas::statistics::FileStatistics;
@@ -18,9 +18,10 @@ use skep_schemas::{Database, Error, Partition, PartitionName, Result, Table, Tab
 
 use crate::holder::{At, LoggedDirectory, LoggedFile};
 use crate::listing::{self, Listed, Stamp, is_hidden};
+use crate::reads::Reads;
 use crate::retention::PIN;
 use crate::sharing::Catalog;
-use crate::{Paths, Scratch, store};
+use crate::{Moment, Paths, Question, Report, Scratch, audit, is_system, store};
 
 /// How often a directory is listed before giving up on one whose files keep being replaced.
 const LISTINGS: usize = 20;
@@ -54,13 +55,20 @@ struct State {
     open_files: Mutex<Vec<File>>,
     /// Each directory is listed once, so that two scans of a table agree.
     listed: Mutex<HashMap<Location, Vec<DataFile>>>,
-    /// All the statements of a transaction share these.
-    reads: Arc<Mutex<Reads>>,
+    reads: Reads,
     noted: Mutex<Option<Vec<Arc<Table>>>>,
+    /// The present, which no view of the past goes beyond.
+    latest: Version,
+    /// Those that were asked for, which hold the files that the statement reads.
+    pasts: Mutex<BTreeMap<Moment, Snapshot>>,
 }
 
-/// By table and earlier version, the partitions and the columns.
-type Reads = BTreeMap<(TableId, Option<Version>), (BTreeSet<PartitionName>, BTreeSet<String>)>;
+impl State {
+    fn new(catalog: Arc<Catalog>, at: At, temporary: Option<Snapshot>, folder: Scratch, reads: Reads) -> Self {
+        let (open_files, listed, noted, pasts) = Default::default();
+        Self { latest: at.head.version, catalog, at, temporary, folder, open_files, listed, reads, noted, pasts }
+    }
+}
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -77,18 +85,65 @@ impl Snapshot {
         let head = catalog.head()?;
         // The version is the pin's length, which changes at once and takes no space.
         file.set_len(head.version.0).map_err(|cause| Error::io("write", &pin, cause))?;
-        Ok(Self::new(catalog, At { head, ..At::default() }, temporary, folder, Arc::default()))
+        Ok(Self(Arc::new(State::new(catalog, At { head, ..At::default() }, temporary, folder, Reads::default()))))
     }
 
     /// The same version under a transaction's changes. The transaction keeps this snapshot, and so the pin.
-    pub(crate) fn under(&self, overlay: Overlay, temporary: Option<Snapshot>) -> Result<Self> {
+    pub(crate) fn under(&self, overlay: Overlay, temporary: Option<Snapshot>, reads: Reads) -> Result<Self> {
         let (at, folder) = (At { overlay, ..self.at() }, Scratch::create(&self.paths().scratch())?);
-        Ok(Self::new(self.0.catalog.clone(), at, temporary, folder, self.0.reads.clone()))
+        Ok(Self(Arc::new(State::new(self.0.catalog.clone(), at, temporary, folder, reads))))
     }
 
-    fn new(catalog: Arc<Catalog>, at: At, temporary: Option<Self>, folder: Scratch, reads: Arc<Mutex<Reads>>) -> Self {
-        let (open_files, listed, noted) = Default::default();
-        Self(Arc::new(State { catalog, at, temporary, folder, open_files, listed, reads, noted }))
+    /// The committed catalog at an earlier moment, with no temporary tables. It lives as long as this one.
+    pub fn as_of(&self, moment: Moment) -> Result<Self> {
+        let mut pasts = self.0.pasts.lock();
+        if let Some(past) = pasts.get(&moment) {
+            return Ok(past.clone());
+        }
+        let (version, time) = self.0.catalog.moment(self.0.latest, moment)?;
+        let at = At { head: Head { version, ..Head::default() }, past: Some(time), ..At::default() };
+        let state = State::new(
+            self.0.catalog.clone(),
+            at,
+            None,
+            Scratch::create(&self.paths().scratch())?,
+            self.0.reads.clone(),
+        );
+        Ok(pasts.entry(moment).or_insert(Self(Arc::new(State { latest: self.0.latest, ..state }))).clone())
+    }
+
+    fn earlier(&self) -> Option<Version> {
+        self.0.at.past.map(|_| self.version())
+    }
+
+    /// The table that had this name in `past`, or else the one that has it now, as it was then.
+    pub fn table_in(&self, past: &Self, name: &TableName) -> Result<Arc<Table>> {
+        let present = self.find_table(name)?;
+        if present.as_ref().is_some_and(|table| table.temporary) {
+            return Err(Error::invalid(format!("{name} is temporary, and has no history")));
+        }
+        let found = match (past.find_table(name)?, present) {
+            (None, Some(present)) => past.table_by_id(present.id)?.map(Arc::new),
+            (found, _) => found,
+        };
+        found.ok_or_else(|| Error::not_found(format!("table {name} did not exist at version {}", past.version().0)))
+    }
+
+    pub fn table_by_id(&self, id: TableId) -> Result<Option<Table>> {
+        self.0.catalog.table_by_id(self.at(), id)
+    }
+
+    /// The last table that was dropped under this name, and the version that did it.
+    pub fn dropped_table(&self, name: &TableName) -> Result<Option<(Table, Version)>> {
+        self.0.catalog.dropped_table(self.at(), name.clone())
+    }
+
+    pub fn dropped_database(&self, name: &str) -> Result<Option<(Database, Version)>> {
+        self.0.catalog.dropped_database(self.at(), name.to_owned())
+    }
+
+    pub fn report(&self, question: Question) -> Result<Report> {
+        self.0.catalog.report(self.at(), question)
     }
 
     pub(crate) fn at(&self) -> At {
@@ -109,6 +164,9 @@ impl Snapshot {
     }
 
     pub fn find_database(&self, name: &str) -> Result<Option<Database>> {
+        if is_system(name) {
+            return Ok(Some(audit::system_database(name)));
+        }
         self.0.catalog.database(self.at(), name.to_owned())
     }
 
@@ -124,6 +182,7 @@ impl Snapshot {
     /// The names of a database's tables and views, in order.
     pub fn table_names(&self, database: &str) -> Result<Vec<String>> {
         let mut names = self.0.catalog.table_names(self.at(), database.to_owned())?;
+        names.extend(audit::system_tables(database).into_iter().map(|table| table.name.table));
         if let Some(temporary) = &self.0.temporary {
             names.extend(temporary.table_names(database)?);
             names.sort();
@@ -136,6 +195,7 @@ impl Snapshot {
     pub fn tables(&self, database: &str) -> Result<Vec<Arc<Table>>> {
         let mut tables = self.0.temporary.as_ref().map_or(Ok(Vec::new()), |temporary| temporary.tables(database))?;
         tables.extend(self.0.catalog.tables(self.at(), database.to_owned())?.into_iter().map(Arc::new));
+        tables.extend(audit::system_tables(database).into_iter().map(Arc::new));
         tables.sort_by(|a, b| a.name.cmp(&b.name));
         tables.dedup_by(|a, b| a.name == b.name);
         Ok(tables)
@@ -145,6 +205,9 @@ impl Snapshot {
     pub fn find_table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
         let found = match self.0.temporary.as_ref().map_or(Ok(None), |temporary| temporary.find_table(name))? {
             Some(table) => Some(table),
+            None if is_system(&name.database) => {
+                audit::system_tables(&name.database).into_iter().find(|table| table.name == *name).map(Arc::new)
+            }
             None => self.0.catalog.table(self.at(), name.clone())?.map(Arc::new),
         };
         self.0.noted.lock().iter_mut().for_each(|noted| noted.extend(found.clone()));
@@ -197,9 +260,25 @@ impl Snapshot {
     /// This also notes what the statement read, for the conflict rules; so call it even if no partition is left.
     pub fn files(&self, table: &Table, partitions: &[Partition]) -> Result<Vec<Vec<DataFile>>> {
         let owner = self.owner(table);
-        let names = partitions.iter().map(|partition| partition.name.clone());
-        owner.0.reads.lock().entry((table.id, None)).or_default().0.extend(names);
+        let names = partitions.iter().map(|partition| partition.name.clone()).collect();
+        owner.0.reads.add(TableRead {
+            table: table.id,
+            partitions: names,
+            columns: Vec::new(),
+            as_of: owner.earlier(),
+        });
         owner.files_in(&partitions.iter().map(|partition| partition.directory(table)).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Notes which of a table's columns the statement reads, for its lineage.
+    pub fn note_columns<'a>(&self, table: &Table, columns: impl Iterator<Item = &'a String>) {
+        let owner = self.owner(table);
+        owner.0.reads.add(TableRead {
+            table: table.id,
+            partitions: Vec::new(),
+            columns: columns.cloned().collect(),
+            as_of: owner.earlier(),
+        });
     }
 
     /// The files in and below each of `directories`.
@@ -212,6 +291,12 @@ impl Snapshot {
             }
             let roots =
                 missing.iter().map(|directory| self.paths().canonical(directory)).collect::<Result<Vec<_>>>()?;
+            if self.0.at.past.is_some() {
+                for (directory, files) in missing.into_iter().zip(self.0.catalog.past_files(self.at(), roots)?) {
+                    listed.extend(self.hold_all(files)?.map(|files| (directory.clone(), files)));
+                }
+                continue;
+            }
             // Listing comes first: the log then knows of every commit whose publishing the listing saw.
             let listings =
                 roots.iter().map(|root| listing::tree(self.paths(), root, false)).collect::<Result<Vec<_>>>()?;
@@ -277,6 +362,17 @@ impl Snapshot {
         Ok(Some(files))
     }
 
+    /// No pin keeps the files of the past from expiring, but a link does. Gives nothing if one went away meanwhile.
+    fn hold_all(&self, files: Vec<(Location, LoggedFile)>) -> Result<Option<Vec<DataFile>>> {
+        let held = |(location, LoggedFile { record, statistics, source }): (_, LoggedFile)| {
+            let path = source.map_or(Ok(None), |source| self.hold(&source, Stamp::from(&record)))?;
+            let (name, size, modified, statistics) =
+                (record.name, record.size, record.modified, statistics.0.map(Arc::new));
+            Ok(path.map(|path| DataFile { path, name, location, size, modified, statistics }))
+        };
+        files.into_iter().map(held).collect()
+    }
+
     /// A lasting path to a file that is not in the store, if it is still the one that was listed.
     fn hold(&self, path: &Path, stamp: Stamp) -> Result<Option<PathBuf>> {
         let mut held = self.0.folder.new_file();
@@ -305,13 +401,6 @@ impl Snapshot {
     }
 
     pub(crate) fn reads(&self) -> Vec<TableRead> {
-        let reads = self.0.reads.lock();
-        let read = |(&(table, as_of), (partitions, columns)): (_, &(BTreeSet<_>, BTreeSet<_>))| TableRead {
-            table,
-            partitions: partitions.iter().cloned().collect(),
-            columns: columns.iter().cloned().collect(),
-            as_of,
-        };
-        reads.iter().map(read).collect()
+        self.0.reads.list()
     }
 }

@@ -12,8 +12,9 @@ use skep_schemas::events::Origin;
 use skep_schemas::{Error, ErrorKind, Result};
 
 use crate::holder::At;
+use crate::reads::Reads;
 use crate::sharing::Catalog;
-use crate::{Change, Committed, Scratch, Snapshot, Warehouse, disk};
+use crate::{Change, Committed, Operation, Scratch, Snapshot, Warehouse, WriteMode, disk};
 
 pub(crate) struct Transaction {
     base: Snapshot,
@@ -24,6 +25,9 @@ pub(crate) struct Transaction {
     folder: Scratch,
     /// Where the disk does not show what the session has done.
     touched: BTreeSet<Location>,
+    /// What each statement read, and what those that changed something read.
+    seen: Vec<Reads>,
+    used: Reads,
     kind: Kind,
 }
 
@@ -37,31 +41,38 @@ impl Transaction {
     fn new(warehouse: &Warehouse, kind: Kind) -> Result<Self> {
         let base = Snapshot::take(warehouse.catalog.clone(), None)?;
         let change = Change::at(base.version(), Origin::new(""));
-        let (overlay, touched) = Default::default();
-        Ok(Self { base, overlay, change, folder: warehouse.staging()?, touched, kind })
+        let (overlay, touched, seen, used) = Default::default();
+        Ok(Self { base, overlay, change, folder: warehouse.staging()?, touched, seen, used, kind })
     }
 
-    pub(crate) fn snapshot(&self, temporary: Option<Snapshot>) -> Result<Snapshot> {
-        self.base.under(self.overlay.clone(), temporary)
+    pub(crate) fn snapshot(&mut self, temporary: Option<Snapshot>) -> Result<Snapshot> {
+        let reads = Reads::default();
+        self.seen.push(reads.clone());
+        self.base.under(self.overlay.clone(), temporary, reads)
     }
 
     /// A change that fails leaves the transaction as it was.
     pub(crate) fn add(&mut self, catalog: &Catalog, mut change: Change) -> Result<Committed> {
-        if !change.operations.is_empty() {
+        if change.operations.is_empty() {
+            // It filled a temporary table, perhaps, from which a later statement will write.
+            change.reads.into_iter().for_each(|read| self.used.add(read));
+        } else {
             for file in change.new_files() {
                 let path = self.folder.new_file();
                 disk::link_or_copy(catalog.disk(), &file.path, &path)?;
                 file.path = path;
             }
-            (change.began, change.is_transaction, change.reads) = (self.change.began, true, Vec::new());
+            (change.began, change.is_transaction) = (self.change.began, true);
+            let reads = std::mem::take(&mut change.reads);
             let rehearsed = catalog.rehearse(At { overlay: self.overlay.clone(), ..self.base.at() }, change.clone())?;
             self.overlay.extend(rehearsed.overlay);
+            reads.into_iter().for_each(|read| self.used.add(read));
             self.touched.extend(rehearsed.touched);
             self.change.operations.append(&mut change.operations);
             let texts = self.change.text.get_or_insert_default();
             texts.extend([if texts.is_empty() { "" } else { ";\n" }, change.text.as_deref().unwrap_or_default()]);
         }
-        Ok(Committed { version: self.base.version(), warning: None })
+        Ok(Committed { version: self.base.version(), ..Committed::default() })
     }
 }
 
@@ -101,10 +112,24 @@ impl Warehouse {
     pub fn commit_transaction(&self, origin: Origin) -> Result<Committed> {
         let mut slot = self.transaction.lock();
         if let Some(Transaction { kind: Kind::Trial(saved), base, .. }) = &mut *slot {
-            return saved.take().map(|_| Committed { version: base.version(), warning: None }).ok_or_else(none_open);
+            return saved
+                .take()
+                .map(|_| Committed { version: base.version(), ..Committed::default() })
+                .ok_or_else(none_open);
         }
-        let Transaction { base, mut change, folder: _folder, .. } = slot.take().ok_or_else(none_open)?;
-        (change.origin, change.reads, change.is_transaction) = (origin, base.reads(), true);
+        let Transaction { base: _pin, mut change, folder: _folder, seen, used, .. } =
+            slot.take().ok_or_else(none_open)?;
+        // A client may overwrite a table with what it made of a query's rows. An append loses nobody's update.
+        let displacing = change
+            .operations
+            .iter()
+            .filter(|operation| !matches!(operation, Operation::Write { mode: WriteMode::Append, .. }));
+        let displaced: BTreeSet<_> = displacing.filter_map(Operation::table).map(|table| table.id).collect();
+        seen.iter()
+            .flat_map(Reads::list)
+            .filter(|read| displaced.contains(&read.table))
+            .for_each(|read| used.add(read));
+        (change.origin, change.reads, change.is_transaction) = (origin, used.list(), true);
         self.commit_now(change).map_err(|error| match error.kind {
             ErrorKind::Conflict => error.hint("the transaction is rolled back; run it again"),
             _ => error,

@@ -70,6 +70,8 @@ pub enum Task {
     },
     /// Work with files, as `hadoop fs` does: skep dfs -ls /
     Dfs { words: Vec<String> },
+    #[command(flatten)]
+    Upkeep(super::upkeep::Upkeep),
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

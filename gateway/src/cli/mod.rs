@@ -5,6 +5,7 @@ mod check;
 mod interrupts;
 mod shell;
 mod terminal;
+mod upkeep;
 
 use std::io::IsTerminal;
 use std::ops::ControlFlow;
@@ -43,12 +44,13 @@ fn run(mut arguments: Arguments) -> Result<ExitCode> {
     if arguments.atomic && (arguments.task.is_some() || arguments.file.is_none() && arguments.execute.is_empty()) {
         return Err(Error::invalid("--atomic needs a script").hint("give one with -f or -e"));
     }
-    let service = match arguments.task {
+    let service = match &arguments.task {
+        Some(Task::Upkeep(task)) => return upkeep::run(task),
         Some(Task::Check { .. }) => Service::open_untouched(&arguments.hiveconf)?,
         _ => Service::open(&arguments.hiveconf)?,
     };
     let status = match arguments.task {
-        Some(Task::Serve { .. }) => rest::serve(&service).map(|()| ExitCode::SUCCESS),
+        Some(Task::Serve { .. }) => service.while_tidying(|| rest::serve(&service)).map(|()| ExitCode::SUCCESS),
         _ => Console::new(&service, &arguments).map(|console| console.run(arguments)),
     };
     service.warehouse.close();

@@ -205,6 +205,7 @@ impl Session {
                 // A variable can make a statement empty.
                 Err(_) if split(text).next().is_none() => continue,
                 command => {
+                    let command = command.inspect_err(|error| self.state.record_failure(None, text, error));
                     let done = command.and_then(|command| self.command(command, text, run));
                     done.map(ControlFlow::Continue).map_err(|error| told(run.client, place(error)))
                 }
@@ -252,6 +253,10 @@ impl Session {
             run.client.end(version)
         });
         if let Err(error) = &done {
+            // A failed `set` or `!` is no statement, and its text can hold a password.
+            if is_statement && error.kind != ErrorKind::Cancelled {
+                self.state.record_failure(Some(id), text, error);
+            }
             span.set_status(Status::error(format!("{:?}", error.kind)));
         }
         done

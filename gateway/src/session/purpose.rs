@@ -48,6 +48,7 @@ impl Session {
             (Purpose::Screen | Purpose::Atomic, Command::Statement(statement)) => match **statement {
                 Statement::Dfs(_) => refuse("a dfs command"),
                 Statement::Transaction(_) => refuse("a transaction of the script's own"),
+                _ if skep_runtime::erases(statement) => refuse("VACUUM or PURGE TABLE"),
                 _ => Ok(self.purpose == Purpose::Atomic),
             },
             (_, Command::Shell(_)) => Ok(!self.state.passes_over()),

@@ -9,8 +9,10 @@ use rand::rngs::StdRng;
 use rand::seq::IteratorRandom;
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::events::{Event, Origin};
-use skep_schemas::{Column, HiveType, PartitionName, Result, Storage, Table, TableKind, TableName, Version};
-use skep_warehouse::{Change, Committed, NewFile, Operation, PartitionRange, Stamp, Warehouse, WriteMode, is_hidden};
+use skep_schemas::{Column, Error, HiveType, PartitionName, Result, Storage, Table, TableKind, TableName, Version};
+use skep_warehouse::{
+    Change, Committed, Moment, NewFile, Operation, PartitionRange, Snapshot, Stamp, Warehouse, WriteMode, is_hidden,
+};
 
 /// By table and partition, the sorted contents of the files.
 pub type Contents = BTreeMap<String, BTreeMap<String, Vec<String>>>;
@@ -28,6 +30,9 @@ pub enum Statement {
     DropPartition(String, String),
     DropTable(String),
     Rename(String, String),
+    /// Gives a table what it had at a version.
+    Restore(String, Version, BTreeMap<String, Vec<String>>),
+    Transaction(Vec<Statement>),
 }
 
 /// The table `far` lies on another file system.
@@ -80,6 +85,8 @@ impl Statement {
                 files(&mut after, &to.0, &to.1).push(content.clone());
             }
             Self::DropPartition(table, partition) => drop(after.get_mut(table).unwrap().remove(partition)),
+            Self::Restore(table, _, partitions) => drop(after.insert(table.clone(), partitions.clone())),
+            Self::Transaction(parts) => return parts.iter().fold(after, |now, part| part.applied_to(&now)),
             Self::DropTable(table) => drop(after.remove(table)),
             Self::Rename(from, to) => {
                 let partitions = after.remove(from).unwrap();
@@ -91,6 +98,13 @@ impl Statement {
     }
 
     pub fn run(&self, warehouse: &Warehouse) -> Result<Committed> {
+        if let Self::Transaction(parts) = self {
+            let session = warehouse.session();
+            session.begin()?;
+            parts.iter().try_for_each(|part| part.run(&session).map(drop))?;
+            return session.commit_transaction(Origin::new("tester"));
+        }
+        let gone = || Error::conflict("it is gone");
         let (snapshot, staging) = (warehouse.snapshot()?, warehouse.staging()?);
         let mut change = Change::new(&snapshot, Origin::new("tester"));
         let table = |name: &str| snapshot.table(&new_table(name).name).map(|table| (*table).clone());
@@ -116,8 +130,10 @@ impl Statement {
             }
             Self::Load { from, content, to } => {
                 let source = table(&from.0)?;
-                let files = snapshot.files(&source, &[snapshot.partition(&source, &key(&from.1))?.unwrap()])?.concat();
-                let file = files.iter().find(|file| fs::read_to_string(&file.path).unwrap() == *content).unwrap();
+                let files =
+                    snapshot.files(&source, &[snapshot.partition(&source, &key(&from.1))?.ok_or_else(gone)?])?.concat();
+                let file =
+                    files.iter().find(|file| fs::read_to_string(&file.path).unwrap() == *content).ok_or_else(gone)?;
                 let files = vec![(file.name.clone(), Stamp { size: file.size, modified: file.modified })];
                 change.push(Operation::RemoveFiles { directory: file.location.parent().unwrap(), files });
                 change.write(&table(&to.0)?, key(&to.1), WriteMode::Append, vec![stage(content)]);
@@ -129,6 +145,22 @@ impl Statement {
                     with_files: true,
                 });
             }
+            Self::Restore(name, version, _) => {
+                let old = snapshot.as_of(Moment::Version(*version))?.table(&new_table(name).name)?;
+                if snapshot.table_by_id(old.id)?.is_some_and(|now| now.name != old.name) {
+                    return Err(gone());
+                }
+                // Altering it first makes the statement conflict with a rename.
+                match table(name) {
+                    Ok(now) if now.id == old.id => {
+                        change.push(Operation::AlterTable { after: Box::new(now.clone()), before: now })
+                    }
+                    Ok(other) => change.push(Operation::DropTable(other)),
+                    Err(_) => {}
+                }
+                change.push(Operation::Restore { table: (*old).clone(), partition: Vec::new(), version: *version });
+            }
+            Self::Transaction(_) => {}
             Self::DropTable(name) => change.push(Operation::DropTable(table(name)?)),
             Self::Rename(from, to) => {
                 let before = table(from)?;
@@ -171,14 +203,17 @@ fn sorted_contents(paths: impl Iterator<Item = impl AsRef<Path>>) -> Vec<String>
 
 /// What Skep's queries see.
 pub fn queried(warehouse: &Warehouse) -> Contents {
-    let snapshot = warehouse.snapshot().unwrap();
+    read(&warehouse.snapshot().unwrap()).unwrap()
+}
+
+pub fn read(snapshot: &Snapshot) -> Result<Contents> {
     let read = |table: &Table| {
-        let partitions = snapshot.partitions(table, &PartitionRange::default()).unwrap();
-        let files = snapshot.files(table, &partitions).unwrap();
+        let partitions = snapshot.partitions(table, &PartitionRange::default())?;
+        let files = snapshot.files(table, &partitions)?;
         let contents = files.iter().map(|files| sorted_contents(files.iter().map(|file| &file.path)));
-        partitions.iter().map(|partition| partition.name.0[0].clone()).zip(contents).collect()
+        Ok(partitions.iter().map(|partition| partition.name.0[0].clone()).zip(contents).collect())
     };
-    snapshot.tables("default").unwrap().iter().map(|table| (table.name.table.clone(), read(table))).collect()
+    snapshot.tables("default")?.iter().map(|table| read(table).map(|found| (table.name.table.clone(), found))).collect()
 }
 
 /// What another engine sees.
@@ -200,7 +235,7 @@ pub fn assert_recoverable(warehouse: &Warehouse) {
     let store = walkdir::WalkDir::new(warehouse.paths().home().join("store")).into_iter().map(Result::unwrap);
     let store: BTreeMap<_, _> =
         store.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.into_path())).collect();
-    for event in warehouse.commits(Version(1), usize::MAX).unwrap().iter().flat_map(|commit| &commit.events) {
+    for event in warehouse.commits(Version(1), usize::MAX).unwrap().iter().flat_map(|(commit, _)| &commit.events) {
         let Event::FilesReplaced { retired, .. } = event else { continue };
         for file in retired {
             let content = fs::read(&store[&file.id.to_string()]).unwrap();

@@ -3,7 +3,11 @@
 
 mod check;
 mod cli;
+mod history;
 mod home;
 mod limits;
+#[allow(dead_code)]
+#[path = "../../examples/million.rs"]
+mod million;
 mod rest;
 mod sql;

@@ -17,6 +17,8 @@ declare! {
     scalar "current_timestamp" ("") "current_timestamp() = current_timestamp()" => "true", |c| Ok(now(c.ctx));
     /// The database in use.
     scalar "current_database" ("") "current_database()" => "default", |c| Ok(Typed::string(&c.ctx.database));
+    /// The version of the catalog that the statement reads, which is the number of its latest commit.
+    scalar "current_version" ("") "current_version() >= 0" => "true", |c| Ok(Typed::bigint(c.ctx.version.cast_signed()));
     /// The user who runs the statement.
     scalar "current_user" | "logged_in_user" ("") "current_user() is null" => "false", |c| Ok(Typed::string(&c.ctx.user));
     /// The version of Hive that Skep speaks, and Skep's own in the place of its revision.

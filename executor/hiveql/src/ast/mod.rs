@@ -2,11 +2,13 @@
 
 mod definition;
 mod expression;
+mod history;
 mod query;
 mod statement;
 
 pub use definition::*;
 pub use expression::*;
+pub use history::*;
 pub use query::*;
 pub use statement::*;
 

@@ -140,6 +140,7 @@ pub enum RelationKind {
         alias: Option<Ident>,
         sample: Option<Sample>,
         properties: Vec<(String, String)>,
+        as_of: Option<Box<super::AsOf>>,
     },
     /// `columns` is given only by `TABLE (VALUES ...) AS alias (columns)`.
     Subquery {

@@ -141,6 +141,7 @@ pub enum Statement {
         paths: Vec<String>,
     },
     Transaction(Transaction),
+    History(Box<super::History>),
     /// LOCK or UNLOCK of a table, or with no `target`, of a database.
     Lock {
         acquire: bool,

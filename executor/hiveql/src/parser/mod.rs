@@ -3,6 +3,7 @@
 mod alter;
 mod create;
 mod expression;
+mod history;
 mod insert;
 mod operand;
 mod query;

@@ -52,7 +52,7 @@ impl Parser<'_> {
     fn unique_join_source(&mut self) -> Result<UniqueJoinSource> {
         let (preserve, start, name) = (self.eat("PRESERVE"), self.span(), self.object_name()?);
         let (sample, alias) = (self.after("TABLESAMPLE", Self::sample)?, self.alias()?);
-        let kind = RelationKind::Table { name, alias, sample, properties: Vec::new() };
+        let kind = RelationKind::Table { name, alias, sample, properties: Vec::new(), as_of: None };
         let relation = Relation { kind, span: self.since(start) };
         Ok(UniqueJoinSource { preserve, relation, keys: self.parenthesized(Self::expressions)? })
     }
@@ -122,8 +122,8 @@ impl Parser<'_> {
         } else {
             let name = self.object_name()?;
             let properties = if self.sees("(") { self.properties()?.into_iter().collect() } else { Vec::new() };
-            let sample = self.after("TABLESAMPLE", Self::sample)?;
-            RelationKind::Table { name, properties, sample, alias: self.alias()? }
+            let (as_of, sample) = (self.as_of()?, self.after("TABLESAMPLE", Self::sample)?);
+            RelationKind::Table { name, properties, as_of, sample, alias: self.alias()? }
         };
         Ok(Relation { kind, span: self.since(start) })
     }

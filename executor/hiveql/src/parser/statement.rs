@@ -68,6 +68,9 @@ impl Parser<'_> {
             ("LOCK", |parser| parser.lock(true)),
             ("UNLOCK", |parser| parser.lock(false)),
         ];
+        if let Some(history) = self.history()? {
+            return Ok(Statement::History(Box::new(history)));
+        }
         if let Some(rule) = self.choose(rules) {
             return rule(self);
         }

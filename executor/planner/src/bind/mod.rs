@@ -6,6 +6,7 @@ mod call;
 mod correlate;
 mod expression;
 mod generate;
+mod history;
 mod insert;
 mod modify;
 mod query;
@@ -33,6 +34,7 @@ use skep_schemas::partition::DEFAULT_PARTITION;
 use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, settings};
 use skep_warehouse::{DataFile, Snapshot};
 
+pub use history::arrays_of;
 pub use insert::{Destination, Target};
 pub use modify::Modification;
 
@@ -56,6 +58,8 @@ const PARTS_PER_WRITTEN: usize = 8;
 /// Plans one statement.
 pub struct Planner<'a> {
     snapshot: &'a Snapshot,
+    /// Set while a table or view is bound AS OF.
+    past: Option<Snapshot>,
     settings: &'a Settings,
     definitions: &'a Definitions,
     call: &'a CallContext,
@@ -168,6 +172,7 @@ impl<'a> Planner<'a> {
     ) -> Self {
         Self {
             snapshot,
+            past: None,
             settings,
             definitions,
             call,

@@ -17,9 +17,10 @@ use crate::plan::{Node, Plan};
 impl Planner<'_> {
     pub(super) fn relation(&mut self, relation: &Relation, outer: Option<&Scope>) -> Result<(Plan, Names)> {
         let bound = match &relation.kind {
-            RelationKind::Table { name, alias, sample, properties } => {
-                self.table(name, alias.as_ref().unwrap_or(&name.name), sample.as_ref(), properties)
-            }
+            RelationKind::Table { name, alias, sample, properties, as_of } => self
+                .in_the_past(as_of.as_deref(), |planner| {
+                    planner.table(name, alias.as_ref().unwrap_or(&name.name), sample.as_ref(), properties)
+                }),
             RelationKind::Subquery { query, alias, columns } => {
                 let mut rows = self.query(query, outer)?;
                 if !columns.is_empty() && columns.len() != rows.outputs.len() {

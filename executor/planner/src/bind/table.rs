@@ -40,8 +40,11 @@ impl Planner<'_> {
         let loose = self.loose_files.take_if(|(table, _)| table.name == full_name);
         let mut table = match &loose {
             Some((table, _)) => table.clone(),
-            None => self.snapshot.table(&full_name).map_err(|error| error.at(name.span))?,
+            None => self.look_up(&full_name, name)?,
         };
+        if skep_warehouse::is_system(&full_name.database) {
+            return derived(self.system_table(full_name)?);
+        }
         if let Some(view) = table.view.as_ref().filter(|_| table.kind == TableKind::View) {
             return derived(
                 self.view(&table, view).map_err(|error| within(error, &format!("the view {}", table.name)))?,
@@ -57,6 +60,7 @@ impl Planner<'_> {
         let columns = stored.chain(keys).map(|(column, source)| (column.name.as_str(), column.ty.clone(), source));
         let mut names = Names::default();
         let mut scan = Scan::of(table.clone());
+        scan.past.clone_from(&self.past);
         for (name, ty, source) in columns.chain(VIRTUAL_COLUMNS) {
             let slot = self.slots.fresh(name, ty);
             let reach =

@@ -31,8 +31,8 @@ pub(super) fn run(context: &mut Context, kind: ObjectKind, target: &TableTarget,
         (A::AddPartitions { if_not_exists, partitions }, _) => {
             partitions::add(context, &table, partitions, *if_not_exists)
         }
-        (A::DropPartitions { if_exists, partitions, .. }, _) => {
-            partitions::drop(context, &table, partitions, *if_exists)
+        (A::DropPartitions { if_exists, partitions, purge }, _) => {
+            partitions::drop(context, &table, partitions, *if_exists, *purge)
         }
         (A::RenamePartition(new), Some(old)) => partitions::rename(context, &table, old, new),
         (A::ExchangePartition { partition, source }, _) => partitions::exchange(context, &table, partition, source),

@@ -8,6 +8,7 @@ mod databases;
 mod dfs;
 mod export;
 mod formats;
+mod history;
 mod load;
 mod maintenance;
 pub(crate) mod partitions;
@@ -33,7 +34,8 @@ pub(crate) fn run(context: &mut Context, statement: &Statement) -> Result<()> {
         Statement::CreateTable(statement) => tables::create(context, statement),
         Statement::CreateView(statement) => views::create(context, statement),
         Statement::Alter { kind, target, action } => alter::run(context, *kind, target, action),
-        Statement::Drop { kind, name, if_exists, .. } => tables::drop(context, *kind, name, *if_exists),
+        Statement::Drop { kind, name, if_exists, purge } => tables::drop(context, *kind, name, *if_exists, *purge),
+        Statement::History(statement) => history::run(context, statement),
         Statement::Truncate { target, columns } => maintenance::truncate(context, target, columns),
         Statement::Analyze { target, columns, no_scan } => {
             maintenance::analyze(context, target, columns.as_deref(), *no_scan)

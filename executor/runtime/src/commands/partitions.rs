@@ -102,7 +102,13 @@ pub(super) fn add(
     commit(context, [Operation::AddPartitions { table: table.clone(), partitions: partitions.into_values().collect() }])
 }
 
-pub(super) fn drop(context: &mut Context, table: &Table, filters: &[PartitionSpec], if_exists: bool) -> Result<()> {
+pub(super) fn drop(
+    context: &mut Context,
+    table: &Table,
+    filters: &[PartitionSpec],
+    if_exists: bool,
+    purge: bool,
+) -> Result<()> {
     let mut names = BTreeSet::new();
     for filter in filters {
         let found = filtered(context, table, filter)?;
@@ -111,8 +117,10 @@ pub(super) fn drop(context: &mut Context, table: &Table, filters: &[PartitionSpe
         }
         names.extend(found);
     }
-    let (names, with_files) = (names.into_iter().collect(), table.owns_files());
-    commit(context, [Operation::DropPartitions { table: table.clone(), names, with_files }])
+    let (names, with_files) = (Vec::from_iter(names), table.owns_files());
+    let purge =
+        (purge && !table.temporary).then(|| Operation::Purge { table: table.clone(), partitions: Some(names.clone()) });
+    commit(context, [Operation::DropPartitions { table: table.clone(), names, with_files }].into_iter().chain(purge))
 }
 
 /// The partitions that pass each comparison, made in the key's type.

@@ -180,6 +180,7 @@ pub(super) fn settle(table: &mut Table) -> Result<()> {
     {
         return Err(Error::invalid(format!("{BUCKETING_VERSION} is 1 or 2, not '{version}'")));
     }
+    skep_warehouse::retention_of(table)?;
     if table.kind != TableKind::View {
         table.storage.columns = skep_storage::check_definition(&table.storage, &table.properties)?;
     }
@@ -235,8 +236,14 @@ pub(super) fn stored(context: &Context, name: &ObjectName, verb: &str) -> Result
     Ok(table)
 }
 
-/// As in Hive, dropping what is not there is no error by default. PURGE changes nothing: the files stay recoverable.
-pub(super) fn drop(context: &mut Context, kind: ObjectKind, name: &ObjectName, if_exists: bool) -> Result<()> {
+/// As in Hive, dropping what is not there is no error by default.
+pub(super) fn drop(
+    context: &mut Context,
+    kind: ObjectKind,
+    name: &ObjectName,
+    if_exists: bool,
+    purge: bool,
+) -> Result<()> {
     let is_optional = if_exists || context.session.settings.get(&settings::IGNORE_MISSING);
     if is_optional && context.snapshot.find_table(&name.resolve(&context.session.database))?.is_none() {
         return Ok(());
@@ -250,5 +257,6 @@ pub(super) fn drop(context: &mut Context, kind: ObjectKind, name: &ObjectName, i
         let error = Error::invalid(format!("the materialized view {} is made from {}", view.name, table.name));
         return Err(error.hint("drop it first").at(name.span));
     }
-    commit(context, [Operation::DropTable((*table).clone())])
+    let purge = (purge && !table.temporary).then(|| Operation::Purge { table: (*table).clone(), partitions: None });
+    commit(context, [Operation::DropTable((*table).clone())].into_iter().chain(purge))
 }

@@ -13,7 +13,7 @@ use super::Plan;
 use super::files::Extent;
 use crate::{NewFile, Operation, WriteMode};
 
-fn changed(what: impl std::fmt::Display) -> Error {
+pub(super) fn changed(what: impl std::fmt::Display) -> Error {
     Error::conflict(format!("another statement changed {what} meanwhile")).hint("run this one again")
 }
 
@@ -35,6 +35,11 @@ impl Plan<'_> {
             Operation::CreateTable(table) => {
                 self.check_name_is_free(&table.name, table.temporary)?;
                 self.record(Event::TableCreated { table: Box::new(table.clone()), root: self.root(table)? })?;
+                table
+                    .location
+                    .iter()
+                    .filter(|_| table.partition_keys.is_empty())
+                    .for_each(|root| self.take_stock(root));
                 table.location.iter().try_for_each(|location| self.create_directory(location))
             }
             Operation::AlterTable { before, after } => {
@@ -44,7 +49,14 @@ impl Plan<'_> {
                 if before.name != after.name {
                     self.check_name_is_free(&after.name, after.temporary)?;
                 }
-                self.record(Event::TableAltered { table: after.clone(), root: self.root(after)? })
+                self.record(Event::TableAltered { table: after.clone(), root: self.root(after)? })?;
+                let is_elsewhere = before.name == after.name && before.location != after.location;
+                after
+                    .location
+                    .iter()
+                    .filter(|_| is_elsewhere && after.partition_keys.is_empty())
+                    .for_each(|root| self.take_stock(root));
+                Ok(())
             }
             Operation::DropTable(table) => self.drop_table(table),
             Operation::AddPartitions { table, partitions } => {
@@ -54,6 +66,7 @@ impl Plan<'_> {
                         return Err(changed(describe(&table, &partition.name)));
                     }
                     if table.location.is_some() {
+                        self.take_stock(&partition.directory(&table)?);
                         self.create_directory(&partition.directory(&table)?)?;
                     }
                 }
@@ -66,6 +79,9 @@ impl Plan<'_> {
                     if self.partition(&table, &before.name)? != before {
                         return Err(changed(describe(&table, &before.name)));
                     }
+                }
+                for (_, after) in partitions.iter().filter(|(before, after)| before.location != after.location) {
+                    self.take_stock(&after.directory(&table)?);
                 }
                 let partitions = self.records(partitions.iter().map(|(_, after)| after))?;
                 self.record_if_any(partitions, |partitions| Event::PartitionsAltered { table: table.id, partitions })
@@ -104,6 +120,10 @@ impl Plan<'_> {
             Operation::RemoveFiles { directory, files } => self.remove_files(directory, files),
             Operation::MoveDirectory { from, to } => self.move_directory(from, to),
             Operation::Adopt(directories) => directories.iter().try_for_each(|directory| self.adopt(directory)),
+            Operation::Restore { table, partition, version } => self.restore(table.id, partition, *version),
+            Operation::Undrop { table, dropped } => self.undrop(table, *dropped),
+            Operation::Revert(version) => self.revert(*version),
+            Operation::Purge { table, partitions } => self.purge(table, partitions.as_deref()),
         }
     }
 
@@ -300,7 +320,7 @@ impl Plan<'_> {
         }
     }
 
-    fn root(&self, table: &Table) -> Result<Option<Location>> {
+    pub(super) fn root(&self, table: &Table) -> Result<Option<Location>> {
         table.location.as_ref().map(|location| self.holder.paths.canonical(location)).transpose()
     }
 
@@ -340,16 +360,16 @@ impl Plan<'_> {
         Ok(digest)
     }
 
-    fn record_if_any<T>(&mut self, items: Vec<T>, event: impl FnOnce(Vec<T>) -> Event) -> Result<()> {
+    pub(super) fn record_if_any<T>(&mut self, items: Vec<T>, event: impl FnOnce(Vec<T>) -> Event) -> Result<()> {
         if items.is_empty() { Ok(()) } else { self.record(event(items)) }
     }
 }
 
-fn target(table: &Table, name: &PartitionName) -> Target {
+pub(super) fn target(table: &Table, name: &PartitionName) -> Target {
     Target { table: table.id, partition: Some(name.clone()) }
 }
 
-fn describe(table: &Table, name: &PartitionName) -> String {
+pub(crate) fn describe(table: &Table, name: &PartitionName) -> String {
     match name.0.is_empty() {
         true => table.name.to_string(),
         false => format!("partition {} of {}", name.path(&table.partition_keys), table.name),

@@ -71,9 +71,17 @@ impl Plan<'_> {
             taken.insert(name.clone());
             let metadata = std::fs::metadata(&file.path).map_err(|cause| Error::io("read", &file.path, cause))?;
             let (id, Stamp { size, modified }) = (FileId::generate(), Stamp::from(&metadata));
-            added.push(FileRecord { id, name, size, modified, statistics: self.statistics(&file.statistics)? });
+            added.push(FileRecord {
+                id,
+                name,
+                size,
+                modified,
+                statistics: self.statistics(&file.statistics)?,
+                original: None,
+            });
             self.bring(file.path.clone(), id)?;
         }
+        let target = self.owner(&directory, target)?;
         self.record(Event::FilesReplaced { directory, target, retired, added })
     }
 
@@ -156,6 +164,15 @@ impl Plan<'_> {
 
     pub(super) fn adopt(&mut self, directory: &Location) -> Result<()> {
         self.observe_tree(&self.holder.paths.canonical(directory)?, false).map(drop)
+    }
+
+    /// Records the files that a table or partition starts with, so that its past can be read. A directory that cannot
+    /// be listed is for queries to complain of.
+    pub(super) fn take_stock(&mut self, directory: &Location) {
+        let paths = &self.holder.paths;
+        if paths.canonical(directory).and_then(|directory| guard::check_displaceable(paths, &directory)).is_ok() {
+            let _ = self.adopt(directory);
+        }
     }
 
     /// Files that have changed since they were measured are left out.
@@ -241,12 +258,14 @@ impl Plan<'_> {
             size,
             modified,
             statistics: None,
+            original: None,
         };
         let found: Vec<_> = unknown.into_values().map(record).collect();
         if found.is_empty() && vanished.is_empty() {
             return Ok(());
         }
-        self.record(Event::FilesAdopted { directory, target: None, vanished, found })
+        let target = self.owner(&directory, None)?;
+        self.record(Event::FilesAdopted { directory, target, vanished, found })
     }
 
     pub(super) fn retire_all(
@@ -257,7 +276,8 @@ impl Plan<'_> {
         tree.into_iter().try_for_each(|(directory, retired)| {
             self.writable(&directory)?;
             self.keep(&directory, &retired)?;
-            self.record(Event::FilesReplaced { directory, target: target.clone(), retired, added: Vec::new() })
+            let target = self.owner(&directory, target.clone())?;
+            self.record(Event::FilesReplaced { directory, target, retired, added: Vec::new() })
         })
     }
 

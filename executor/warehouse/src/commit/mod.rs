@@ -4,8 +4,12 @@
 mod catalog;
 mod files;
 mod guard;
+mod owners;
 mod publish;
+mod purge;
 mod relink;
+mod restore;
+mod revert;
 
 use std::path::PathBuf;
 
@@ -16,7 +20,9 @@ use skep_schemas::catalog::{FileId, Location, StatementId};
 use skep_schemas::events::{Commit, Event, Origin};
 use skep_schemas::{Result, Version};
 
+pub(crate) use self::catalog::describe;
 pub(crate) use self::publish::publish;
+pub(crate) use self::relink::lacking;
 use crate::holder::{At, Holder};
 use crate::{Change, Committed, disk, store};
 
@@ -161,7 +167,7 @@ pub(crate) fn group(holder: &Holder, changes: &[&Change]) -> Vec<Result<Committe
         let warning = failures.get(&version).map(|error| {
             format!("version {} is committed, but its files are not yet in place for other engines: {error}", version.0)
         });
-        Ok(Committed { version, warning })
+        Ok(Committed { version, warning, ..Committed::default() })
     };
     versions.into_iter().map(|version| version.and_then(outcome)).collect()
 }

@@ -2,8 +2,6 @@
 //! leaves it once.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::PathBuf;
 
 use hashbrown::HashSet;
 use skep_schemas::catalog::{FileId, Location};
@@ -12,7 +10,7 @@ use skep_schemas::{Error, Result};
 
 use super::files::candidates;
 use super::{Plan, guard};
-use crate::{Stamp, listing, store};
+use crate::listing;
 
 impl Plan<'_> {
     /// Puts `files`, each of which is or was in the directory given with it, in place of `retired`.
@@ -32,21 +30,15 @@ impl Plan<'_> {
         retired.iter().for_each(|file| _ = taken.remove(&file.name));
         let mut added = Vec::new();
         for (origin, file) in files {
-            let (source, id) = (self.source_of(&origin, &file)?, FileId::generate());
+            let (source, id) = (self.holder.locate(&self.view(), &origin, &file)?, FileId::generate());
             let name = candidates(&file.name).find(|name| !taken.contains(name)).unwrap_or_default();
             guard::check_file_name(&path, &name)?;
             taken.insert(name.clone());
             self.bring(source, id)?;
-            added.push(FileRecord { id, name, ..file });
+            added.push(FileRecord { id, name, original: file.original.or(Some(file.id)), ..file });
         }
+        let target = self.owner(&directory, target)?;
         self.record(Event::FilesReplaced { directory, target, retired, added })
-    }
-
-    fn source_of(&self, directory: &Location, file: &FileRecord) -> Result<PathBuf> {
-        let (paths, location) = (&self.holder.paths, directory.join(&file.name));
-        let places = [Some(store::path(paths, file.id)), self.view().source(file.id)?, Some(paths.path(&location)?)];
-        let is_it = |path: &PathBuf| fs::metadata(path).is_ok_and(|found| Stamp::from(&found).is_copy_of(file.into()));
-        places.into_iter().flatten().find(is_it).ok_or_else(|| Error::data(format!("{location} is gone")))
     }
 
     /// A move whose every step can be taken again, whatever else its commit does to either place.
@@ -69,7 +61,7 @@ impl Plan<'_> {
     }
 
     /// `root` and those below it, as they will be after the events so far.
-    fn directories_below(&self, root: &Location) -> Result<BTreeSet<Location>> {
+    pub(super) fn directories_below(&self, root: &Location) -> Result<BTreeSet<Location>> {
         let mut directories: BTreeSet<_> = listing::tree(&self.holder.paths, root, true)?.into_keys().collect();
         for event in &self.made.events {
             match event {
@@ -84,4 +76,11 @@ impl Plan<'_> {
         directories.insert(root.clone());
         Ok(directories)
     }
+}
+
+/// Those of `files` whose content `others` lack.
+pub(crate) fn lacking(files: &[FileRecord], others: &[FileRecord]) -> Vec<FileRecord> {
+    let content = |file: &FileRecord| file.original.unwrap_or(file.id);
+    let known: HashSet<_> = others.iter().map(content).collect();
+    files.iter().filter(|file| !known.contains(&content(file))).cloned().collect()
 }

@@ -6,13 +6,14 @@ mod wire;
 
 use std::fs::{File, TryLockError};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skep_metastore::{Head, PartitionRange, Partitions};
+use skep_metastore::{Failure, Head, PartitionRange, Partitions};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::Commit;
 use skep_schemas::{Database, Error, ErrorKind, Result, Table, TableName, Version};
@@ -21,8 +22,8 @@ use self::server::Server;
 pub use self::wire::Packed;
 pub(crate) use self::wire::packed;
 use crate::commit::Rehearsed;
-use crate::holder::{At, Holder, LoggedDirectory};
-use crate::{Change, Committed, Disk, Options, Paths};
+use crate::holder::{At, Holder, LoggedDirectory, LoggedFile};
+use crate::{Change, Committed, Disk, Moment, Options, Paths, Question, Report};
 
 /// How long a call keeps trying while the catalog is locked and nobody answers.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -74,10 +75,30 @@ calls! {
     functions(at: At) -> Vec<Function>;
     partitions(at: At, table: TableId, range: PartitionRange) -> Partitions;
     directories(at: At, roots: Vec<Location>) -> Vec<Vec<LoggedDirectory>>;
-    commits(first: Version, limit: usize) -> Vec<Commit>;
+    commits(first: Version, limit: usize) -> Vec<(Commit, Option<String>)>;
     commit(change: Change) -> Committed;
     rehearse(at: At, change: Change) -> Rehearsed;
-    verify() -> ();
+    moment(latest: Version, moment: Moment) -> (Version, i64);
+    past_files(at: At, roots: Vec<Location>) -> Vec<Vec<(Location, LoggedFile)>>;
+    table_by_id(at: At, id: TableId) -> Option<Table>;
+    dropped_table(at: At, name: TableName) -> Option<(Table, Version)>;
+    dropped_database(at: At, name: String) -> Option<(Database, Version)>;
+    report(at: At, question: Question) -> Report;
+    add_failure(failure: Failure) -> ();
+    tidy() -> usize;
+    vacuum(table: Option<TableId>, dry_run: bool) -> Report;
+    verify() -> Vec<String>;
+    back_up(folder: PathBuf) -> Version;
+}
+
+impl Request {
+    fn writes(&self) -> bool {
+        match self {
+            Self::commit { change } => !change.operations.is_empty(),
+            Self::vacuum { dry_run, .. } => !dry_run,
+            _ => matches!(self, Self::add_failure { .. } | Self::tidy {}),
+        }
+    }
 }
 
 impl Catalog {

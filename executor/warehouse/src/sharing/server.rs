@@ -45,7 +45,7 @@ impl Server {
 
     /// Opens the catalog to write, if the request needs that. Readers go on meanwhile.
     pub(super) fn prepare(&self, request: &Request) -> Result<()> {
-        if !matches!(request, Request::commit { change } if !change.operations.is_empty()) {
+        if !request.writes() {
             return Ok(());
         }
         let mut slot = self.holder.upgradable_read();

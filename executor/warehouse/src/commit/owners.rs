@@ -1,0 +1,40 @@
+//! Whose a directory is. That decides in which table's history a change shows, and how long its files are kept.
+
+use skep_schemas::catalog::Location;
+use skep_schemas::events::Target;
+use skep_schemas::partition::{PartitionLocation, unescape};
+use skep_schemas::{PartitionName, Result};
+
+use super::Plan;
+
+impl Plan<'_> {
+    /// `known`, or the table whose root is nearest above the canonical `directory`.
+    pub(super) fn owner(&self, directory: &Location, known: Option<Target>) -> Result<Option<Target>> {
+        if known.is_some() {
+            return Ok(known);
+        }
+        let view = self.view();
+        let was_read = |id| self.change.reads.iter().any(|read| read.table == id);
+        for root in std::iter::successors(Some(directory.clone()), Location::parent) {
+            let Some((_, id)) = view.roots_at(&root)?.into_iter().min_by_key(|(_, id)| !was_read(*id)) else {
+                continue;
+            };
+            let keys = view.table_by_id(id)?.map_or(0, |table| table.partition_keys.len());
+            let levels = directory.below(&root).unwrap_or_default().split('/').take(keys);
+            let name = PartitionName(levels.filter_map(|level| Some(unescape(level.split_once('=')?.1))).collect());
+            return Ok(Some(Target { table: id, partition: (name.0.len() == keys).then_some(name) }));
+        }
+        // A statement that rewrites files of a partition with a place of its own has read that partition.
+        for read in &self.change.reads {
+            for name in read.partitions.iter().filter(|name| !name.0.is_empty()) {
+                if let Some(PartitionLocation::Absolute(place)) =
+                    view.partition(read.table, name)?.map(|found| found.location)
+                    && directory.below(&self.holder.paths.canonical(&place)?).is_some()
+                {
+                    return Ok(Some(Target { table: read.table, partition: Some(name.clone()) }));
+                }
+            }
+        }
+        Ok(None)
+    }
+}

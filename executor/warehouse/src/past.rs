@@ -1,0 +1,151 @@
+//! Earlier versions. Their files are those that the log has, and where that may not be the whole truth, reading fails.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use skep_metastore::{FileState, View};
+use skep_schemas::catalog::{Location, TableId};
+use skep_schemas::events::FileRecord;
+use skep_schemas::{Database, Error, Result, Table, TableName, Version};
+
+use crate::holder::{At, Holder, LoggedFile};
+use crate::{Stamp, is_hidden, listing, store};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Moment {
+    /// That of its commit.
+    Version(Version),
+    /// Milliseconds since the epoch.
+    Time(i64),
+}
+
+pub(crate) fn is_visible(location: &Location, root: &Location) -> bool {
+    !location.below(root).is_some_and(|path| path.split('/').any(is_hidden))
+}
+
+impl Holder {
+    /// The moment's version and time.
+    pub(crate) fn moment(&self, latest: Version, moment: Moment) -> Result<(Version, i64)> {
+        match moment {
+            Moment::Time(time) => Ok((self.log.at(latest).version_at(time)?, time)),
+            Moment::Version(version) if version <= latest => Ok((version, self.log.at(version).time()?.unwrap_or(0))),
+            Moment::Version(version) => Err(Error::not_found(format!("there is no version {}", version.0))
+                .hint(format!("the latest is {}", latest.0))),
+        }
+    }
+
+    pub(crate) fn table_by_id(&self, at: At, id: TableId) -> Result<Option<Table>> {
+        self.view(&at).table_by_id(id)
+    }
+
+    /// The last table that was dropped under this name, and the version that did it.
+    pub(crate) fn dropped_table(&self, at: At, name: TableName) -> Result<Option<(Table, Version)>> {
+        let view = self.view(&at);
+        for id in view.bearers(&name)? {
+            match view.last_table(id)? {
+                Some((table, Some(dropped))) if table.name == name => return Ok(Some((table, dropped))),
+                // The transaction itself dropped it, and an older table of the name is not what is meant.
+                Some(_)
+                    if view.table_by_id(id)?.is_none() && self.log.at(at.head.version).table_by_id(id)?.is_some() =>
+                {
+                    break;
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn dropped_database(&self, at: At, name: String) -> Result<Option<(Database, Version)>> {
+        Ok(self.view(&at).last_database(&name)?.and_then(|(database, dropped)| Some((database, dropped?))))
+    }
+
+    pub(crate) fn past_files(&self, at: At, roots: Vec<Location>) -> Result<Vec<Vec<(Location, LoggedFile)>>> {
+        let (then, now) = (self.view(&at), self.log.at(Version(u64::MAX)));
+        let below = |root: &Location| {
+            self.check_recorded(root, at.head.version, at.past.unwrap_or_default())?;
+            let mut files = Vec::new();
+            for (directory, record) in then.files_below(root)? {
+                let location = directory.join(&record.name);
+                if is_visible(&location, root) {
+                    let source = Some(self.locate(&now, &directory, &record)?);
+                    files.push((location, LoggedFile { source, ..LoggedFile::new(&then, record)? }));
+                }
+            }
+            files.sort_by(|a, b| a.0.cmp(&b.0));
+            Ok(files)
+        };
+        roots.iter().map(below).collect()
+    }
+
+    /// Where a file that is or was in `directory` can be read, or why it cannot.
+    pub(crate) fn locate(&self, now: &View<'_>, directory: &Location, file: &FileRecord) -> Result<PathBuf> {
+        let (location, state, kept) =
+            (directory.join(&file.name), now.file_state(file.id)?, store::path(&self.paths, file.id));
+        if state == Some(FileState::Purged) {
+            return Err(Error::data(format!("{location} was purged")));
+        }
+        let is_it = |path: &PathBuf| fs::metadata(path).is_ok_and(|found| Stamp::from(&found).is_copy_of(file.into()));
+        if is_it(&kept) {
+            return Ok(kept);
+        }
+        let in_place = (state == Some(FileState::InUse)).then(|| self.paths.path(&location)).transpose()?;
+        [now.source(file.id)?, in_place].into_iter().flatten().find(is_it).ok_or_else(|| match state {
+            Some(FileState::Displaced(version)) if !kept.exists() => {
+                Error::data(format!("{location}, which version {} displaced, has expired", version.0))
+                    .hint("the table property skep.retention says how long such files are kept")
+            }
+            _ => Error::data(format!("{location} was changed or deleted from outside Skep")),
+        })
+    }
+
+    /// Fails if a file that the log did not know at `version` turned up later, and is old enough to have been there.
+    pub(crate) fn check_recorded(&self, root: &Location, version: Version, moment: i64) -> Result<()> {
+        // Listing comes first: the log then knows of every commit whose publishing the listing saw.
+        let (listing, unpublished) = (listing::tree(&self.paths, root, false)?, self.log.head().unpublished);
+        let stamps = |files: Vec<FileRecord>| files.into_iter().map(|file| (Stamp::from(&file), file.name)).collect();
+        let mut next: BTreeMap<Location, (Version, Vec<_>)> = BTreeMap::new();
+        for (directory, files) in listing {
+            next.insert(
+                directory,
+                (Version(u64::MAX), files.into_iter().map(|file| (file.stamp, file.name)).collect()),
+            );
+        }
+        next.extend(
+            self.log
+                .next_adoptions(root, version)?
+                .into_iter()
+                .map(|(directory, (at, found))| (directory, (at, stamps(found)))),
+        );
+
+        let then = self.log.at(version);
+        for (directory, (seen, files)) in next {
+            if self.log.first_change_after(&directory, version)?.is_some_and(|change| change < seen) {
+                continue;
+            }
+            let last = then.last_change(&directory)?;
+            if last.is_some_and(|last| unpublished.contains(&last))
+                || last == Some(version) && then.time()? == Some(moment)
+            {
+                continue;
+            }
+            let known: BTreeMap<_, _> =
+                then.files(&directory)?.into_iter().map(|file| (file.name.clone(), file)).collect();
+            for (stamp, name) in files {
+                let (location, is_known) =
+                    (directory.join(&name), known.get(&name).is_some_and(|file| stamp.is_copy_of(file.into())));
+                if !is_known && stamp.modified / 1_000_000 <= moment && is_visible(&location, root) {
+                    let message = format!(
+                        "{location} was put there from outside Skep, and may or may not belong to version {}",
+                        version.0
+                    );
+                    return Err(Error::data(message)
+                        .hint("MSCK REPAIR TABLE records such files, for the versions that follow it"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
