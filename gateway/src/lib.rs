@@ -11,7 +11,9 @@
 //! [`session::Client`] to which the results go.
 
 pub mod cli;
+mod printing;
 mod rest;
 pub mod service;
 pub mod session;
 mod site;
+pub mod telemetry;

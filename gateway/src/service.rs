@@ -6,13 +6,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::SdkTracer;
 use skep_runtime::Engine;
+use skep_schemas::settings::QUEUES_FILE;
 use skep_schemas::{Error, Result, Settings};
 use skep_warehouse::{Options, Warehouse};
 use tempfile::TempDir;
 
 use crate::site;
+use crate::telemetry::Telemetry;
 
 /// How often a server looks for clean-up to do.
 const TIDYING: Duration = Duration::from_secs(2);
@@ -21,6 +23,7 @@ pub struct Service {
     pub warehouse: Warehouse,
     pub engine: Engine,
     pub tracer: SdkTracer,
+    pub telemetry: Telemetry,
     /// Where relative LOCAL paths start.
     pub directory: PathBuf,
     /// What a session starts with.
@@ -63,10 +66,18 @@ impl Service {
         let home = stand_in.as_ref().map_or(&*home, TempDir::path);
         let directory =
             std::env::current_dir().map_err(|cause| Error::io("find", "the working directory".as_ref(), cause))?;
-        let tracer = SdkTracerProvider::builder().build().tracer("skep");
+        let telemetry = Telemetry::start(&settings)?;
+        let tracer = telemetry.provider.tracer("skep");
+        let queue_files = match PathBuf::from(settings.get(&QUEUES_FILE)) {
+            named if named.as_os_str().is_empty() => {
+                vec![home.join("queues.json"), home.join("capacity-scheduler.xml")]
+            }
+            named => named.metadata().map(|_| vec![named.clone()]).map_err(|cause| Error::io("read", &named, cause))?,
+        };
         Ok(Arc::new(Self {
             warehouse: Warehouse::open_with(home, Options { tidy, ..Options::default() })?,
-            engine: Engine::default(),
+            engine: Engine::new(queue_files),
+            telemetry,
             tracer,
             directory,
             settings,

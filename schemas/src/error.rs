@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Denied,
     /// A stated limit of size, nesting or memory was passed.
     Limit,
+    /// A queue or the server is full for now; try again later.
+    Busy,
     /// The statement was cancelled.
     Cancelled,
     /// The disk or the network failed.
@@ -81,7 +83,7 @@ impl Error {
     constructors!(
         syntax => Syntax, invalid => Invalid, not_found => NotFound, already_exists => AlreadyExists,
         unsupported => Unsupported, data => Data, conflict => Conflict, denied => Denied, limit => Limit,
-        cancelled => Cancelled, internal => Internal
+        busy => Busy, cancelled => Cancelled, internal => Internal
     );
 
     /// A failed file operation: `Error::io("read", path, cause)` says "cannot read PATH: CAUSE".

@@ -7,6 +7,7 @@ pub mod catalog;
 pub mod error;
 pub mod events;
 pub mod partition;
+pub mod queues;
 pub mod settings;
 pub mod statistics;
 pub mod types;

@@ -75,6 +75,19 @@ impl SettingValue for Bytes {
     }
 }
 
+/// A job's priority, by Hadoop's name for it or as a number. The greater goes first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Priority(pub i8);
+
+impl SettingValue for Priority {
+    const EXPECTED: &'static str = "VERY_HIGH, HIGH, NORMAL, LOW, VERY_LOW or a number";
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim().to_ascii_uppercase().replace("DEFAULT", "NORMAL");
+        let named = (1..).zip(["VERY_LOW", "LOW", "NORMAL", "HIGH", "VERY_HIGH"]).find(|(_, name)| *name == text);
+        named.map(|(number, _)| number).or_else(|| Some(text.parse::<i64>().ok()?.clamp(-128, 127) as i8)).map(Self)
+    }
+}
+
 macro_rules! declare {
     ($($name:ident: $ty:ty = $key:literal, $default:literal, $help:literal;)*) => {
         $(
@@ -95,6 +108,7 @@ declare! {
     DEFAULT_FS: String = "fs.defaultFS", "dfs:///", "Where paths without a scheme lie: `dfs:///`, the folder `dfs` in the home, or `file:///`.";
     WAREHOUSE_DIR: String = "hive.metastore.warehouse.dir", "/user/hive/warehouse", "The directory of new databases and of the tables of `default`.";
     QUEUE: String = "mapreduce.job.queuename", "default", "The queue in which statements run.";
+    PRIORITY: Priority = "mapreduce.job.priority", "NORMAL", "Which of a queue's statements go first.";
     REDUCERS: i64 = "mapreduce.job.reduces", "-1", "How many groups, and so files, DISTRIBUTE BY, SORT BY and CLUSTER BY make; below 1, one.";
     IGNORE_ERRORS: bool = "hive.cli.errors.ignore", "false", "Go on with a script after a failed statement.";
     PRINT_DATABASE: bool = "hive.cli.print.current.db", "false", "Show the current database in the shell's prompt.";
@@ -141,6 +155,15 @@ declare! {
     RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";
     HTTP_HOST: String = "skep.http.host", "127.0.0.1", "The address on which the REST API listens.";
     HTTP_PORT: i64 = "skep.http.port", "8420", "The port of the REST API.";
+    HTTP_MAX_REQUESTS: i64 = "skep.http.max.requests", "1000", "The most scripts that a server runs or keeps waiting; more get 429.";
+    HTTP_MAX_RESULT: Bytes = "skep.http.max.result", "4GB", "The most disk that the rows of one request may take.";
+    HTTP_MAX_UPLOAD: Bytes = "skep.http.max.upload", "16GB", "The largest file that can be uploaded.";
+    HTTP_RETENTION: i64 = "skep.http.retention.seconds", "86400", "How long a request's outcome, rows and idempotency key are kept.";
+    HTTP_SESSION_IDLE: i64 = "skep.http.session.idle.seconds", "604800", "How long a session lasts unused; 0 is for ever.";
+    HTTP_DRAIN: i64 = "skep.http.drain.seconds", "30", "How long requests may go on after SIGTERM.";
+    QUEUES_FILE: String = "skep.queues.file", "", "The queues' configuration, in place of `queues.json` or `capacity-scheduler.xml` in the home. Read as the process starts.";
+    OTLP_ENDPOINT: String = "skep.otlp.endpoint", "", "Where traces and a server's metrics go, such as `http://127.0.0.1:4318`. Read as the process starts.";
+    OTLP_INTERVAL: i64 = "skep.otlp.interval.seconds", "60", "How often a server sends its metrics.";
 }
 
 /// Older spellings, and the keys that they stand for.
@@ -148,6 +171,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("fs.default.name", DEFAULT_FS.key),
     ("mapred.job.queue.name", QUEUE.key),
     ("tez.queue.name", QUEUE.key),
+    ("mapred.job.priority", PRIORITY.key),
     ("mapred.reduce.tasks", REDUCERS.key),
     ("mapred.output.compression.codec", OUTPUT_CODEC.key),
 ];

@@ -5,7 +5,7 @@ use skep_schemas::{Error, Result};
 
 use crate::ast::{Command, ResourceAction, ResourceKind, Statement};
 use crate::lexer::quoted_length;
-use crate::parse_statement;
+use crate::parser::{Parameters, Parser};
 use crate::script::skip_filler;
 
 /// The first word in lower case, and what follows it.
@@ -30,10 +30,15 @@ pub(crate) fn is_plain_command(text: &str) -> bool {
 
 /// Parses one piece of a script, after its variables have been substituted.
 pub fn parse_command(text: &str) -> Result<Command> {
+    parse_bound_command(text, &Parameters::new())
+}
+
+/// The same, with values for the `:name`s of a statement.
+pub fn parse_bound_command(text: &str, parameters: &Parameters) -> Result<Command> {
     let statement = |statement| Command::Statement(Box::new(statement));
     let command = skip_filler(text);
     if !is_plain_command(command) {
-        return parse_statement(text).map(statement);
+        return Parser::bound(text, parameters, Parser::statement).map(statement);
     }
     if let Some(line) = command.strip_prefix('!') {
         return Ok(Command::Shell(line.trim().replace("\\;", ";")));

@@ -19,8 +19,9 @@ mod parser;
 mod report;
 mod script;
 
-pub use command::parse_command;
+pub use command::{parse_bound_command, parse_command};
 pub use lexer::is_reserved;
+pub use parser::{Parameter, Parameters};
 pub use report::{Position, render_error};
 pub use script::{Piece, split};
 

@@ -99,6 +99,14 @@ impl OperatorExec {
         Arc::new(Self { operator, inputs, properties: Arc::new(properties), metrics: ExecutionPlanMetricsSet::new() })
     }
 
+    /// The size of the files that `plan` is to read, itself and not through its inputs.
+    pub fn bytes_to_scan(plan: &dyn ExecutionPlan) -> u64 {
+        match plan.downcast_ref::<Self>().map(|exec| &*exec.operator) {
+            Some(Operator::Scan(scan)) => scan.bytes(),
+            _ => 0,
+        }
+    }
+
     fn start(&self, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         let schema = self.schema();
         let open = |input: &Arc<dyn ExecutionPlan>| input.execute(partition, context.clone());

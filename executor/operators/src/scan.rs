@@ -62,6 +62,10 @@ pub fn key_value(text: &str, ty: &HiveType) -> skep_schemas::Result<ScalarValue>
 }
 
 impl Scan {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.tasks.iter().flatten().map(|piece| piece.split.end - piece.split.start).sum()
+    }
+
     pub(crate) fn start(&self, partition: usize, schema: SchemaRef, strays: Arc<Strays>) -> Batches {
         let (columns, zone) = (self.columns.clone(), self.zone);
         let pieces =
@@ -140,7 +144,7 @@ impl Filler {
 
 impl fmt::Display for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bytes: u64 = self.tasks.iter().flatten().map(|piece| piece.split.end - piece.split.start).sum();
+        let bytes = self.bytes();
         write!(f, "{}, {} columns, {bytes} bytes, {} tasks", self.table, self.columns.len(), self.tasks.len())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use skep_functions::CallContext;
@@ -14,8 +15,8 @@ use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, Version, se
 use skep_warehouse::{Change, Committed, Snapshot, Warehouse};
 use tokio_util::sync::CancellationToken;
 
-use crate::Engine;
 use crate::transactions::Mode;
+use crate::{Engine, Usage, spans};
 
 /// The part of a session that statements read and change.
 pub struct Session {
@@ -65,7 +66,10 @@ pub struct Request<'a> {
     /// The text that was parsed, to which the tree's spans refer.
     pub text: &'a str,
     pub trace_id: Option<String>,
+    /// The log takes one commit with it, for each user.
+    pub idempotency_key: Option<String>,
     pub cancel: CancellationToken,
+    pub usage: Arc<Usage>,
 }
 
 /// Receives a statement's results, in order, on the statement's thread.
@@ -95,6 +99,8 @@ pub(crate) struct Context<'a> {
     /// False once the statement has had effects outside the warehouse.
     pub repeatable: bool,
     pub has_purged: bool,
+    /// When the attempt began, or its last plan ended.
+    pub planning_since: SystemTime,
 }
 
 impl<'a> Context<'a> {
@@ -122,6 +128,7 @@ impl<'a> Context<'a> {
             call,
             repeatable: true,
             has_purged: false,
+            planning_since: SystemTime::now(),
         })
     }
 
@@ -145,13 +152,20 @@ impl<'a> Context<'a> {
     }
 
     pub fn origin(&self) -> Origin {
-        Origin { statement: self.request.id, trace: self.request.trace_id.clone(), ..self.session.origin() }
+        Origin {
+            statement: self.request.id,
+            trace: self.request.trace_id.clone(),
+            idempotency_key: self.request.idempotency_key.clone(),
+            ..self.session.origin()
+        }
     }
 
     /// The statement's one commit.
     pub fn commit(&mut self, change: Change) -> Result<()> {
         self.check_cancelled()?;
+        let start = SystemTime::now();
         let committed = self.session.warehouse.commit(change)?;
+        spans::step("commit", start);
         self.acknowledge(committed);
         Ok(())
     }

@@ -11,29 +11,43 @@ mod explain;
 mod insert;
 mod modify;
 mod query;
+mod queues;
 mod show;
+mod spans;
 mod transactions;
 
 use skep_hiveql::ast::{MergeAction, Statement};
 use skep_schemas::{ErrorKind, Result, Version};
 
 pub use context::{Output, Request, Session};
+pub use queues::{Layout, Queues, Shares, Usage};
 pub use skep_planner::MAX_STACK as STATEMENT_STACK;
 pub use transactions::erases;
 
 use crate::context::Context;
 use crate::executors::Executors;
+use crate::queues::Registry;
 
 /// How often a statement that loses to concurrent commits is run again.
 const MOST_ATTEMPTS: usize = 100;
 
 /// The executors of a process. They start with the first plan that needs them.
-#[derive(Default)]
 pub struct Engine {
     executors: Executors,
+    queues: Queues,
+    registry: Registry,
 }
 
 impl Engine {
+    /// The first of `queue_files` that exists, at any moment, configures the queues.
+    pub fn new(queue_files: Vec<std::path::PathBuf>) -> Self {
+        Self { executors: Executors::default(), queues: Queues::new(queue_files), registry: Registry::default() }
+    }
+
+    pub fn queues(&self) -> &Queues {
+        &self.queues
+    }
+
     /// Runs one statement, and gives the catalog's version that it read or made. Call it on a thread with a stack of
     /// [`STATEMENT_STACK`] bytes, outside any async runtime.
     pub fn execute(
@@ -44,6 +58,7 @@ impl Engine {
         output: &mut dyn Output,
     ) -> Result<Version> {
         session.admit(statement)?;
+        let _listed = self.registry.list(session, request);
         let mut attempt = 1;
         loop {
             let mut context = Context::new(self, session, request, output)?;
@@ -77,6 +92,7 @@ fn dispatch(context: &mut Context, statement: &Statement) -> Result<()> {
         Statement::Merge(merge) => modify::merge(context, merge),
         Statement::Explain { options, statement } => explain::run(context, options, statement),
         Statement::Transaction(transaction) => transactions::run(context, *transaction),
+        Statement::KillQuery(ids) => queues::kill(context, ids),
         Statement::Show(statement) => show::show(context, statement),
         Statement::Describe(statement) => show::describe(context, statement),
         Statement::CreateFunction { .. }

@@ -9,8 +9,8 @@ use skep_planner::Planned;
 use skep_schemas::{Column, Result, settings};
 use skep_warehouse::Scratch;
 
-use crate::Output;
 use crate::context::Context;
+use crate::{Output, spans};
 
 pub fn plan(context: &Context, query: &Query, qualified: bool) -> Result<(Vec<Column>, Planned)> {
     let mut planner = context.planner();
@@ -34,8 +34,10 @@ pub fn execute(
     if context.is_checking() {
         return Ok(scratch);
     }
-    let (settings, cancel, output) = (&context.session.settings, &context.request.cancel, &mut *context.output);
-    let warning = context.engine.executors.run(roots, settings, scratch.path(), cancel, |batch| take(batch, output))?;
-    warning.iter().for_each(|warning| context.output.warning(warning));
+    let (engine, session, request, output) = (context.engine, &*context.session, context.request, &mut *context.output);
+    spans::step("plan", context.planning_since);
+    let warnings = engine.run(roots, session, request, scratch.path(), |batch| take(batch, output))?;
+    context.planning_since = std::time::SystemTime::now();
+    warnings.iter().for_each(|warning| context.output.warning(warning));
     Ok(scratch)
 }

@@ -77,6 +77,7 @@ fn only_reads(statement: &Statement) -> bool {
             matches!(**history, History::Show { .. } | History::Changes { .. } | History::Vacuum { dry_run: true, .. })
         }
         S::Query(_) | S::Explain { .. } | S::Show(_) | S::Describe(_) | S::Use(_) | S::Transaction(_) => true,
+        S::KillQuery(_) => true,
         S::CreateMacro { .. } | S::DropMacro { .. } | S::ReloadFunctions | S::Resource { .. } => true,
         _ => false,
     }
@@ -110,7 +111,9 @@ pub fn run(context: &mut Context, transaction: Transaction) -> Result<()> {
         // As in JDBC, turning autocommit on commits.
         Transaction::Commit | Transaction::Autocommit(_) => {
             context.check_cancelled()?;
+            let start = std::time::SystemTime::now();
             let committed = context.session.warehouse.commit_transaction(context.origin())?;
+            crate::spans::step("commit", start);
             context.acknowledge(committed);
         }
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_metastore::{Head, Metastore, Overlay, PartitionRange, Partitions, View};
 use skep_schemas::catalog::{Function, Location, TableId};
-use skep_schemas::events::{Commit, FileRecord};
+use skep_schemas::events::{Commit, FileRecord, Origin};
 use skep_schemas::{Database, Error, Result, Table, TableName, Version};
 
 use crate::sharing::Packed;
@@ -162,6 +162,10 @@ impl Holder {
             directories.collect()
         };
         roots.iter().map(below).collect()
+    }
+
+    pub(crate) fn committed(&self, origin: Origin) -> Result<Option<Version>> {
+        self.log.at(self.log.head().version).committed(&origin)
     }
 
     pub(crate) fn commits(&self, first: Version, limit: usize) -> Result<Vec<(Commit, Option<String>)>> {

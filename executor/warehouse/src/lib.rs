@@ -40,7 +40,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_schemas::catalog::Location;
-use skep_schemas::events::Commit;
+use skep_schemas::events::{Commit, Origin};
 use skep_schemas::{Result, Version};
 
 pub use audit::{Question, Report, Scope, is_system};
@@ -153,6 +153,11 @@ impl Warehouse {
     /// A new directory for a temporary table.
     pub fn temporary_location(&self) -> Result<Location> {
         self.paths().location(&self.temporary()?.folder.path().join("tables").join(uuid::Uuid::now_v7().to_string()))
+    }
+
+    /// The version that was committed with this statement's id, or with this user's idempotency key.
+    pub fn committed(&self, origin: Origin) -> Result<Option<Version>> {
+        self.catalog.committed(origin)
     }
 
     /// Up to `limit` commits, from `first` on, each with its statements' text unless that was purged.

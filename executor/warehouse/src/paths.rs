@@ -174,7 +174,11 @@ impl Paths {
         let path = real_path(&self.path(location)?);
         let is_internal = |name: &&str| path.starts_with(self.home.join(name));
         let is_temporary_table = self.state != self.home && path.starts_with(self.state.join("tables"));
-        if !is_temporary_table && ["catalog", "store", "run", "scratch", "token"].iter().any(is_internal) {
+        let is_upload = path.parent().and_then(Path::parent) == Some(&self.home.join("requests"));
+        if !is_temporary_table
+            && !is_upload
+            && ["catalog", "store", "run", "scratch", "requests", "token"].iter().any(is_internal)
+        {
             return Err(Error::denied(format!("{location} is among Skep's own files")).hint("choose another path"));
         }
         Ok(())

@@ -41,6 +41,9 @@ pub struct Arguments {
     /// Publish all that the script changes at its end, or nothing if a statement fails
     #[arg(long)]
     pub atomic: bool,
+    /// Run the statements in this server, with the token in $SKEP_TOKEN
+    #[arg(long, value_name = "URL")]
+    pub server: Option<String>,
     /// Which of Hive's programs to be
     #[arg(long, value_enum, default_value = "cli", hide_default_value = true)]
     pub service: Program,

@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 mod interrupts;
+mod remote;
 mod shell;
 mod terminal;
 mod upkeep;
@@ -38,6 +39,9 @@ fn run(mut arguments: Arguments) -> Result<ExitCode> {
     if arguments.service != Program::Cli {
         return Err(Error::unsupported("Skep does not have Hive's Thrift services").hint("`skep serve` serves REST"));
     }
+    if let Some(url) = arguments.server.take() {
+        return remote::run(&url, arguments);
+    }
     if let Some(Task::Serve { hiveconf }) = &mut arguments.task {
         arguments.hiveconf.append(hiveconf);
     }
@@ -54,6 +58,7 @@ fn run(mut arguments: Arguments) -> Result<ExitCode> {
         _ => Console::new(&service, &arguments).map(|console| console.run(arguments)),
     };
     service.warehouse.close();
+    service.telemetry.stop();
     status
 }
 

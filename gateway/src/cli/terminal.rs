@@ -7,11 +7,11 @@ use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use skep_functions::TimeZone;
-use skep_functions::text::Printer;
 use skep_runtime::Output;
 use skep_schemas::settings::{ESCAPE_LINE_ENDS, PRINT_HEADER};
 use skep_schemas::{Column, Error, Result, Version};
 
+use crate::printing::write_rows;
 use crate::session::{Client, Failure, Started};
 
 /// A line on standard error. Unlike `eprintln!`, it does not panic where nobody listens.
@@ -65,29 +65,7 @@ impl Output for Terminal {
     }
 
     fn rows(&mut self, batch: &RecordBatch) -> Result<()> {
-        let printers = batch
-            .columns()
-            .iter()
-            .zip(&self.columns)
-            .map(|(array, column)| Printer::new(array, &column.ty, &self.zone));
-        let printers = printers.collect::<Result<Vec<_>>>()?;
-        for row in 0..batch.num_rows() {
-            let start = self.buffer.len();
-            for (index, printer) in printers.iter().enumerate() {
-                self.buffer.extend((index > 0).then_some(b'\t'));
-                printer.write(row, &mut self.buffer);
-            }
-            if self.escape_line_ends {
-                for byte in self.buffer.split_off(start) {
-                    match byte {
-                        b'\n' | b'\r' => self.buffer.extend(byte.escape_ascii()),
-                        _ => self.buffer.push(byte),
-                    }
-                }
-            }
-            self.buffer.push(b'\n');
-        }
-        drop(printers);
+        write_rows(batch, &self.columns, &self.zone, self.escape_line_ends, &mut self.buffer)?;
         self.rows += batch.num_rows();
         self.flush()
     }

@@ -4,22 +4,22 @@ use std::fmt;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError};
-use skep_hiveql::Position;
 use skep_schemas::api::Problem;
 use skep_schemas::{Error, ErrorKind};
 
 use crate::session::Failure;
 
-#[derive(Debug)]
-pub struct Refusal {
-    error: Box<Error>,
-    status: StatusCode,
-    position: Option<Position>,
-}
+#[derive(Debug, Clone)]
+pub struct Refusal(pub Box<Problem>);
 
 impl Refusal {
-    pub fn with_status(self, status: StatusCode) -> Self {
-        Self { status, ..self }
+    pub fn with_status(mut self, status: StatusCode) -> Self {
+        (self.0.status, self.0.title) = (status.as_u16(), status.canonical_reason().unwrap_or_default().to_owned());
+        self
+    }
+
+    pub fn draining() -> Self {
+        Self::from(Error::busy("the server is shutting down")).with_status(StatusCode::SERVICE_UNAVAILABLE)
     }
 }
 
@@ -31,43 +31,46 @@ impl From<Error> for Refusal {
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::AlreadyExists | ErrorKind::Conflict => StatusCode::CONFLICT,
             ErrorKind::Unsupported | ErrorKind::Data | ErrorKind::Limit => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Busy => StatusCode::TOO_MANY_REQUESTS,
             ErrorKind::Cancelled => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::Io | ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self { error: Box::new(error), status, position: None }
+        let Error { kind: code, message: detail, hint, .. } = error;
+        let problem = Problem { title: String::new(), status: 0, code, detail, hint, line: None, column: None };
+        Self(Box::new(problem)).with_status(status)
     }
 }
 
 impl From<Box<Failure>> for Refusal {
     fn from(failure: Box<Failure>) -> Self {
-        Self { position: Some(failure.position()), ..failure.error.into() }
+        let (position, mut refusal) = (failure.position(), Self::from(failure.error));
+        (refusal.0.line, refusal.0.column) = (Some(position.line), Some(position.column));
+        refusal
     }
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
+        self.0.detail.fmt(f)
     }
 }
 
+impl std::error::Error for Refusal {}
+
 impl ResponseError for Refusal {
     fn status_code(&self) -> StatusCode {
-        self.status
+        StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
     fn error_response(&self) -> HttpResponse {
-        let mut response = HttpResponse::build(self.status);
-        if self.status == StatusCode::UNAUTHORIZED {
+        let status = self.status_code();
+        let mut response = HttpResponse::build(status);
+        if status == StatusCode::UNAUTHORIZED {
             response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
         }
-        response.content_type("application/problem+json").json(Problem {
-            title: self.status.canonical_reason().unwrap_or_default().to_owned(),
-            status: self.status.as_u16(),
-            code: self.error.kind,
-            detail: self.error.message.clone(),
-            hint: self.error.hint.clone(),
-            line: self.position.map(|position| position.line),
-            column: self.position.map(|position| position.column),
-        })
+        if status == StatusCode::TOO_MANY_REQUESTS || self.0.code == ErrorKind::Busy {
+            response.insert_header((header::RETRY_AFTER, "1"));
+        }
+        response.content_type("application/problem+json").json(&self.0)
     }
 }

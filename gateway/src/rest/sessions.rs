@@ -2,51 +2,76 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use actix_web::HttpResponse;
 use actix_web::http::{StatusCode, header};
-use actix_web::web::{self, Bytes, Data, Path, ServiceConfig};
 use parking_lot::Mutex;
 use skep_schemas::api::{SessionInfo, SessionRequest};
 use skep_schemas::catalog::SessionId;
+use skep_schemas::settings::HTTP_SESSION_IDLE;
 use skep_schemas::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
+use super::call::{Call, Reply};
 use super::problem::Refusal;
-use super::{OWNER, Server, parse};
+use super::{OWNER, Server};
 use crate::session::{Access, Session};
 
 const MAX_SESSIONS: usize = 10_000;
 
 #[derive(Default)]
-pub struct Sessions(Mutex<HashMap<SessionId, Handle>>);
+pub struct Sessions(Mutex<HashMap<SessionId, Arc<Handle>>>);
 
-#[derive(Clone)]
 pub struct Handle {
     /// A session's requests take turns.
     pub session: Arc<tokio::sync::Mutex<Session>>,
     pub closed: CancellationToken,
+    /// The session as its last request left it, and when it was last used.
+    seen: Mutex<(SessionInfo, Instant)>,
 }
 
 impl Handle {
-    pub fn new(server: &Server, request: &SessionRequest) -> Result<Self> {
+    pub fn new(server: &Server, request: &SessionRequest) -> Result<Arc<Self>> {
         let mut settings = server.service.settings.clone();
         request.settings.iter().try_for_each(|(key, value)| settings.set(key, value))?;
         let mut session = Session::new(&server.service, OWNER, settings, Access::Remote);
         request.variables.iter().for_each(|(name, value)| session.define(name, value));
         request.database.iter().try_for_each(|name| session.use_database(name))?;
-        Ok(Self { session: Arc::new(session.into()), closed: server.stopping.child_token() })
+        let seen = Mutex::new((describe(&session), Instant::now()));
+        Ok(Arc::new(Self { session: Arc::new(session.into()), closed: CancellationToken::new(), seen }))
     }
 
-    async fn describe(&self) -> SessionInfo {
-        let session = self.session.lock().await;
-        SessionInfo { id: session.id(), user: OWNER.to_owned(), database: session.database().to_owned() }
+    pub fn note_use(&self, session: &Session) {
+        *self.seen.lock() = (describe(session), Instant::now());
+    }
+
+    fn info(&self) -> SessionInfo {
+        self.seen.lock().0.clone()
     }
 }
 
+fn describe(session: &Session) -> SessionInfo {
+    SessionInfo { id: session.id(), user: OWNER.to_owned(), database: session.database().to_owned() }
+}
+
 impl Sessions {
-    pub fn get(&self, id: SessionId) -> Result<Handle> {
-        self.0.lock().get(&id).cloned().ok_or_else(|| missing(&id.to_string()))
+    pub fn get(&self, id: SessionId) -> Result<Arc<Handle>> {
+        let handle = self.0.lock().get(&id).cloned().ok_or_else(|| missing(&id.to_string()))?;
+        handle.seen.lock().1 = Instant::now();
+        Ok(handle)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
+    /// Closes those that have been idle for too long. One that a request holds is not idle.
+    pub fn expire(&self, server: &Server) {
+        let most = server.seconds(&HTTP_SESSION_IDLE);
+        let is_idle = |handle: &Arc<Handle>| Arc::strong_count(handle) == 1 && handle.seen.lock().1.elapsed() > most;
+        // Their temporary tables are deleted once the lock is free again.
+        let _expired: Vec<_> = self.0.lock().extract_if(|_, handle| !most.is_zero() && is_idle(handle)).collect();
     }
 
     pub fn clear(&self) {
@@ -58,22 +83,17 @@ fn missing(id: &str) -> Error {
     Error::not_found(format!("there is no session {id}")).hint("open one with POST /v1/sessions")
 }
 
-fn identify(path: &str) -> Result<SessionId> {
-    path.parse().map(SessionId).map_err(|_| missing(path))
+fn identify(call: &Call) -> Result<SessionId> {
+    call.part("id").parse().map(SessionId).map_err(|_| missing(&call.part("id")))
 }
 
-pub fn routes(routes: &mut ServiceConfig) {
-    routes
-        .route("/sessions", web::post().to(open))
-        .route("/sessions/{id}", web::get().to(show))
-        .route("/sessions/{id}", web::delete().to(close));
-}
-
-async fn open(server: Data<Server>, body: actix_web::Result<Bytes>) -> Result<HttpResponse, Refusal> {
-    let (request, shared) = (parse(body)?, server.clone());
-    let handle = server.blocking(move || Ok(Handle::new(&shared, &request)?)).await?;
-    let info = handle.describe().await;
-    let mut sessions = server.sessions.0.lock();
+pub async fn open(mut call: Call) -> Reply {
+    let request = call.body().await?;
+    if call.server.draining.is_cancelled() {
+        return Err(Refusal::draining());
+    }
+    let handle = call.server.blocking(move |server| Ok(Handle::new(server, &request)?)).await?;
+    let (info, mut sessions) = (handle.info(), call.server.sessions.0.lock());
     if sessions.len() >= MAX_SESSIONS {
         let error =
             Error::limit(format!("{MAX_SESSIONS} sessions are open")).hint("close some with DELETE /v1/sessions/ID");
@@ -83,18 +103,18 @@ async fn open(server: Data<Server>, body: actix_web::Result<Bytes>) -> Result<Ht
     Ok(HttpResponse::Created().insert_header((header::LOCATION, format!("/v1/sessions/{}", info.id))).json(info))
 }
 
-async fn show(server: Data<Server>, path: Path<String>) -> Result<HttpResponse, Refusal> {
-    Ok(HttpResponse::Ok().json(server.sessions.get(identify(&path)?)?.describe().await))
+pub fn show(call: &Call) -> Reply {
+    Ok(HttpResponse::Ok().json(call.server.sessions.get(identify(call)?)?.info()))
 }
 
-async fn close(server: Data<Server>, path: Path<String>) -> Result<HttpResponse, Refusal> {
-    let handle = server.sessions.0.lock().remove(&identify(&path)?).ok_or_else(|| missing(&path))?;
+pub async fn close(call: Call) -> Reply {
+    let handle = call.server.sessions.0.lock().remove(&identify(&call)?).ok_or_else(|| missing(&call.part("id")))?;
     handle.closed.cancel();
     // Its temporary tables are deleted with it.
-    let dropped = move || {
+    let dropped = move |_: &_| {
         drop(handle);
         Ok(())
     };
-    server.blocking(dropped).await?;
+    call.server.blocking(dropped).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -1,144 +1,181 @@
-//! `/v1/statements`: runs a script, and answers with the result of its last statement.
+//! `/v1/statements`: runs a script, and gives the result of its last statement, at once or when asked.
 
-use actix_web::web::{self, Bytes, Data, Json, ServiceConfig};
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use actix_web::HttpResponse;
+use actix_web::http::header;
+use actix_web::web::Bytes;
 use serde_json::value::RawValue;
-use skep_functions::TimeZone;
-use skep_runtime::Output;
-use skep_schemas::api::{ResultColumn, SessionRequest, StatementRequest, StatementResult};
-use skep_schemas::catalog::StatementId;
-use skep_schemas::{Column, Error, HiveType, Result, Version};
+use skep_hiveql::Parameter;
+use skep_schemas::api::{
+    Format, ResultQuery, Seconds, SessionRequest, State, StatementRequest, StatementResult, WaitQuery,
+};
+use skep_schemas::settings::HTTP_MAX_RESULT;
+use skep_schemas::{Error, Result};
 
+use super::Server;
+use super::call::{Call, Reply};
 use super::problem::Refusal;
-use super::sessions::Handle;
-use super::{Server, parse, rows};
-use crate::session::{Client, Failure, Script, Started};
+use super::requests::{Order, Receipt, Request, fingerprint, submit};
+use super::results::{Cursor, Download, too_large};
 
-/// A result is held whole until it is sent.
-const MAX_RESULT_BYTES: usize = 64 << 20;
+/// JSON is held whole until it is sent.
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+const PAGE_BYTES: usize = 8 << 20;
+const PAGE_ROWS: u64 = 1000;
 
-pub fn routes(routes: &mut ServiceConfig) {
-    routes.route("/statements", web::post().to(run));
+fn format(call: &Call) -> Format {
+    let known = |accepted| Format::ALL.into_iter().find(|format| format.media_type() == accepted);
+    call.accepted().find_map(known).unwrap_or(Format::Json)
 }
 
-async fn run(server: Data<Server>, body: actix_web::Result<Bytes>) -> Result<Json<StatementResult>, Refusal> {
-    let request: StatementRequest = parse(body)?;
-    let handle = match request.session {
-        Some(id) => server.sessions.get(id)?,
-        None => Handle::new(&server, &SessionRequest::default())?,
-    };
-    let cancel = handle.closed.child_token();
-    // This future is dropped if the client hangs up.
-    let _hang_up = cancel.clone().drop_guard();
-    let (mut session, service) = (handle.session.lock_owned().await, server.service.clone());
-    let work = move || {
-        let mut answer = Answer::default();
-        let _ = session.run_script(Script { text: &request.sql, ..Script::default() }, &mut answer, &cancel)?;
-        let last = answer.last.ok_or_else(|| Error::syntax("`sql` holds no statement"))?;
-        let version = last.version.map_or_else(|| service.warehouse.version(), Ok)?;
-        Ok(last.into_result(version, answer.warnings)?)
-    };
-    server.blocking(work).await.map(Json)
-}
-
-#[derive(Default)]
-struct Answer {
-    last: Option<Gathered>,
-    warnings: Vec<String>,
-}
-
-/// One statement's result.
-struct Gathered {
-    statement: StatementId,
-    trace: String,
-    zone: TimeZone,
-    version: Option<Version>,
-    columns: Vec<Column>,
-    /// JSON arrays, each followed by a comma.
-    rows: Vec<u8>,
-    /// What came as bytes, such as the output of `dfs`, and becomes a row for each line.
-    bytes: Vec<u8>,
-}
-
-impl Gathered {
-    fn into_result(mut self, version: Version, warnings: Vec<String>) -> Result<StatementResult> {
-        for line in String::from_utf8_lossy(&self.bytes).lines() {
-            self.columns.resize(1, Column::new("output", HiveType::String));
-            self.rows.extend(format!("{},", serde_json::json!([line])).bytes());
+fn parameter(name: &str, value: &RawValue) -> Result<Parameter> {
+    let refused = |why: &str| Error::invalid(format!("the parameter {name} {why}"));
+    Ok(match value.get() {
+        "null" => Parameter::Null,
+        text @ ("true" | "false") => Parameter::Boolean(text == "true"),
+        text if text.starts_with('"') => {
+            Parameter::Text(serde_json::from_str(text).map_err(|_| refused("is not Unicode"))?)
         }
-        self.rows.pop();
-        let rows = RawValue::from_string(format!("[{}]", String::from_utf8_lossy(&self.rows)));
-        let columns =
-            self.columns.into_iter().map(|column| ResultColumn { name: column.name, ty: column.ty.to_string() });
-        let rows = rows.map_err(|cause| Error::internal(cause.to_string()))?;
-        Ok(StatementResult {
-            statement: self.statement,
-            trace: self.trace,
-            version,
-            columns: columns.collect(),
-            rows,
-            warnings,
-        })
-    }
+        text if text.starts_with(['[', '{']) => return Err(refused("must be a string, a number, a boolean or null")),
+        text => Parameter::Number(text.to_owned()),
+    })
 }
 
-impl Answer {
-    /// Adds to the running statement's result, within the limit.
-    fn gather(&mut self, add: impl FnOnce(&mut Gathered) -> Result<()>) -> Result<()> {
-        let last = self.last.as_mut().ok_or_else(|| Error::internal("a result came before its statement"))?;
-        add(last)?;
-        if last.rows.len() + last.bytes.len() > MAX_RESULT_BYTES {
-            return Err(Error::limit(format!("the result is larger than the limit of {} MiB", MAX_RESULT_BYTES >> 20))
-                .hint("add a LIMIT, or write it to files with INSERT OVERWRITE DIRECTORY"));
-        }
-        Ok(())
+pub async fn run(mut call: Call) -> Reply {
+    let StatementRequest { sql, parameters, session, database, settings, variables, timeout, wait, page, terminal } =
+        call.body().await?;
+    let (setup, format, key) =
+        (SessionRequest { database, settings, variables }, format(&call), call.idempotency_key()?);
+    if session.is_some() && setup != SessionRequest::default() {
+        let error = Error::invalid("`database`, `settings` and `variables` are for a request with no `session`");
+        return Err(error.hint("give them when you open the session, or with `use` and `set`").into());
     }
+    if page.is_some() && format != Format::Json {
+        return Err(Error::invalid("`page` is for JSON; the other formats are streamed whole").into());
+    }
+    let (is_kept, mut room) = (wait.is_some() || page.is_some(), call.server.service.settings.get(&HTTP_MAX_RESULT).0);
+    if !is_kept && key.is_none() && format == Format::Json {
+        // No value takes more than eight times as much in Arrow as in JSON.
+        room = room.min(8 * MAX_ANSWER_BYTES as u64);
+    }
+    let order = Order {
+        // A repeat may come in a new session, since the first may have ended with its server.
+        fingerprint: key.as_ref().map(|_| fingerprint(&(&sql, &parameters, &setup))).unwrap_or_default(),
+        parameters: parameters
+            .iter()
+            .map(|(name, value)| Ok((name.clone(), parameter(name, value)?)))
+            .collect::<Result<_>>()?,
+        timeout: timeout.map(Seconds::duration),
+        is_terminal: terminal,
+        trace: call.trace.clone(),
+        files: None,
+        sql,
+        session,
+        setup,
+        is_kept,
+        key,
+        room,
+    };
+    let request = submit(&call.server, order).await?;
+    if let Some(wait) = wait
+        && !ends_within(&request, wait).await
+    {
+        let location = (header::LOCATION, format!("/v1/statements/{}", request.id));
+        return Ok(HttpResponse::Accepted().insert_header(location).json(request.status()));
+    }
+    let receipt = outcome(&request).await?;
+    rows(&call.server, request, receipt, format, 0, page.map(u64::from)).await
 }
 
-impl Output for Answer {
-    fn columns(&mut self, columns: &[Column]) -> Result<()> {
-        self.gather(|last| {
-            last.columns = columns.to_vec();
-            Ok(())
-        })
-    }
-
-    fn rows(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.gather(|last| rows::write(batch, &last.columns, &last.zone, &mut last.rows))
-    }
-
-    fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        self.gather(|last| {
-            last.bytes.extend(bytes);
-            Ok(())
-        })
-    }
-
-    fn warning(&mut self, message: &str) {
-        self.warnings.push(message.to_owned());
-    }
+/// Waits for the end. This future is dropped if the client hangs up, which cancels a request that is not kept.
+pub async fn outcome(request: &Request) -> Result<Receipt, Refusal> {
+    let _hang_up = (!request.is_kept).then(|| request.cancel.clone().drop_guard());
+    request.ended.cancelled().await;
+    request.outcome()
 }
 
-impl Client for Answer {
-    fn begin(&mut self, started: &Started) {
-        self.last = Some(Gathered {
-            statement: started.request.id,
-            trace: started.request.trace_id.clone().unwrap_or_default(),
-            zone: started.zone,
-            version: None,
-            columns: Vec::new(),
-            rows: Vec::new(),
-            bytes: Vec::new(),
+async fn ends_within(request: &Request, wait: Seconds) -> bool {
+    wait.0 > 0.0 && tokio::time::timeout(wait.duration(), request.ended.cancelled()).await.is_ok()
+}
+
+async fn find(call: &Call) -> Result<Arc<Request>, Refusal> {
+    let id = call.part("id");
+    call.server.blocking(move |server| Ok(server.requests.find(server, &id)?)).await
+}
+
+pub async fn show(call: Call) -> Reply {
+    let (WaitQuery { wait }, request) = (call.query()?, find(&call).await?);
+    ends_within(&request, wait.unwrap_or_default()).await;
+    Ok(HttpResponse::Ok().json(request.status()))
+}
+
+async fn stop(call: &Call) -> Result<Arc<Request>, Refusal> {
+    let request = find(call).await?;
+    request.cancel.cancel();
+    request.ended.cancelled().await;
+    Ok(request)
+}
+
+pub async fn cancel(call: Call) -> Reply {
+    Ok(HttpResponse::Ok().json(stop(&call).await?.status()))
+}
+
+pub async fn forget(call: Call) -> Reply {
+    let id = stop(&call).await?.id;
+    call.server.blocking(move |server| Ok(server.requests.forget(id)?)).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+pub async fn result(call: Call) -> Reply {
+    let (query, request): (ResultQuery, _) = (call.query()?, find(&call).await?);
+    if request.status().state != State::Succeeded {
+        let error = Error::conflict("the request has not succeeded, so it has no result");
+        return Err(error.hint(format!("see /v1/statements/{}", request.id)).into());
+    }
+    let (format, receipt) = (query.format.unwrap_or_else(|| format(&call)), request.outcome()?);
+    let limit = query.limit.or((format == Format::Json).then_some(PAGE_ROWS));
+    rows(&call.server, request, receipt, format, query.offset, limit).await
+}
+
+/// JSON with no `limit` is the whole result, or an error.
+async fn rows(
+    server: &Arc<Server>,
+    request: Arc<Request>,
+    receipt: Receipt,
+    format: Format,
+    offset: u64,
+    limit: Option<u64>,
+) -> Reply {
+    let Receipt { status, shape, .. } = receipt;
+    let (id, version) = (request.is_kept.then_some(request.id), status.version.unwrap_or_default());
+    let columns = shape.columns.iter().map(Into::into).collect();
+    let open = move || Cursor::open(&request.rows, shape, offset, limit.unwrap_or(u64::MAX));
+    if format != Format::Json {
+        let download = server.blocking(move |_| Ok(Download::new(open()?, format)?)).await?;
+        let chunks = futures::stream::try_unfold((server.clone(), download), async |(server, mut download)| {
+            let (chunk, download) = server.blocking(move |_| Ok((download.chunk()?, download))).await?;
+            Ok::<_, Refusal>((!chunk.is_empty()).then(|| (Bytes::from(chunk), (server, download))))
         });
+        let mut response = HttpResponse::Ok();
+        if let Some(id) = id {
+            response.insert_header(("Skep-Request", id.to_string()));
+        }
+        response.insert_header(("Skep-Version", version.0)).insert_header(("Skep-Warnings", status.warnings.len()));
+        return Ok(response.content_type(format.media_type()).streaming(chunks));
     }
-
-    fn end(&mut self, version: Option<Version>) -> Result<()> {
-        self.last.iter_mut().for_each(|last| last.version = version);
-        Ok(())
+    let page = move |_: &_| {
+        let mut cursor = open()?;
+        Ok((cursor.page(if limit.is_some() { PAGE_BYTES } else { MAX_ANSWER_BYTES })?, cursor.position))
+    };
+    let (rows, position) = if status.progress.rows == 0 { page(server) } else { server.blocking(page).await }?;
+    if limit.is_none() && rows.get().len() > MAX_ANSWER_BYTES {
+        return Err(too_large(MAX_ANSWER_BYTES as u64).into());
     }
-
-    /// If the script goes on, its failures are warnings.
-    fn failed(&mut self, failure: &Failure) {
-        self.warnings.push(format!("FAILED: {failure}"));
-    }
+    let next = id.zip(limit).filter(|_| position < status.progress.rows).map(|(id, limit)| {
+        format!("/v1/statements/{id}/result?offset={position}&limit={}", if limit == 0 { PAGE_ROWS } else { limit })
+    });
+    let statement = status.statement.ok_or_else(|| Error::internal("a result has no statement"))?;
+    let (trace, warnings) = (status.trace, status.warnings);
+    Ok(HttpResponse::Ok().json(StatementResult { id, statement, trace, version, columns, rows, next, warnings }))
 }

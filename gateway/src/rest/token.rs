@@ -3,16 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use actix_web::body::MessageBody;
-use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::http::{StatusCode, header};
-use actix_web::middleware::Next;
-use actix_web::web::Data;
 use skep_schemas::{Error, Result};
 use subtle::ConstantTimeEq;
-
-use super::Server;
-use super::problem::Refusal;
 
 pub struct Token(String);
 
@@ -29,8 +21,8 @@ impl Token {
         }
     }
 
-    fn admits(&self, request: &ServiceRequest) -> bool {
-        let given = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    pub fn admits(&self, authorization: Option<&str>) -> bool {
+        let given = authorization.and_then(|value| value.split_once(' '));
         given.is_some_and(|(scheme, token)| {
             scheme.eq_ignore_ascii_case("bearer") && token.trim().as_bytes().ct_eq(self.0.as_bytes()).into()
         })
@@ -46,17 +38,4 @@ fn create(path: &Path) -> io::Result<()> {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
         _ => Ok(()),
     }
-}
-
-pub async fn require(
-    server: Data<Server>,
-    request: ServiceRequest,
-    next: Next<impl MessageBody>,
-) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
-    if server.token.admits(&request) {
-        return next.call(request).await;
-    }
-    let error = Error::denied("the request has no valid token")
-        .hint("send `Authorization: Bearer TOKEN`, with the content of the file `token` in the server's home");
-    Err(Refusal::from(error).with_status(StatusCode::UNAUTHORIZED).into())
 }

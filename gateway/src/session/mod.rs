@@ -1,6 +1,7 @@
 //! A user's session, and the life of each of its statements.
 
 mod purpose;
+mod terms;
 mod variables;
 
 use std::fmt;
@@ -11,10 +12,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use opentelemetry::KeyValue;
-use opentelemetry::trace::{Span, Status, Tracer};
+use opentelemetry::trace::{Span, Status, TraceContextExt, Tracer};
 use skep_functions::{CallContext, TimeZone};
 use skep_hiveql::ast::{Command, Statement};
-use skep_hiveql::{Position, parse_command, render_error, split};
+use skep_hiveql::{Position, parse_bound_command, render_error, split};
 use skep_runtime::{Output, Request, STATEMENT_STACK};
 use skep_schemas::catalog::{SessionId, StatementId};
 use skep_schemas::settings::IGNORE_ERRORS;
@@ -22,11 +23,12 @@ use skep_schemas::{Column, Error, ErrorKind, HiveType, Result, Settings, Version
 use tokio_util::sync::CancellationToken;
 
 pub use self::purpose::Purpose;
+pub use self::terms::Terms;
 use self::variables::Variables;
 use crate::service::Service;
 
 /// How deep scripts may `source` one another.
-const MAX_SOURCE_DEPTH: usize = 40;
+pub const MAX_SOURCE_DEPTH: usize = 40;
 
 /// A front door's side of a script.
 pub trait Client: Output + Send {
@@ -108,6 +110,7 @@ pub struct Session {
     variables: Variables,
     purpose: Purpose,
     access: Access,
+    terms: Terms,
 }
 
 /// One run of a script, with those that it sources.
@@ -125,6 +128,7 @@ impl Session {
             initial: settings,
             purpose: Purpose::Run,
             variables: Variables::new(user, access),
+            terms: Terms::default(),
             access,
         }
     }
@@ -187,13 +191,17 @@ impl Session {
     fn script(&mut self, script: Script, run: &mut Run) -> Outcome {
         let mut outcome = Ok(ControlFlow::Continue(()));
         for piece in split(script.text) {
+            self.terms.position += 1;
             let start = match piece.position {
                 Position { line: 1, column } => Position { column: script.start.column + column - 1, ..script.start },
                 Position { line, column } => Position { line: script.start.line + line - 1, column },
             };
             let substituted = self.variables.substitute(piece.text, &self.state.settings);
             let text = substituted.as_deref().unwrap_or(piece.text);
-            let command = substituted.as_ref().map_err(Error::clone).and_then(|text| guarded(|| parse_command(text)));
+            let command = substituted
+                .as_ref()
+                .map_err(Error::clone)
+                .and_then(|text| guarded(|| parse_bound_command(text, &self.terms.parameters)));
             let place = |error| {
                 let file = script.file.map(|path| path.display().to_string());
                 Failure { error, text: text.to_owned(), start, file }
@@ -232,7 +240,8 @@ impl Session {
         if run.cancel.is_cancelled() {
             return Err(Error::cancelled("the statement was cancelled"));
         }
-        let (id, mut span) = (StatementId::generate(), self.service.tracer.start("statement"));
+        let (id, mut span) =
+            (StatementId::generate(), self.service.tracer.start_with_context("statement", &self.terms.parent));
         // The text stays out of the span, since it can hold users' data.
         span.set_attributes([
             KeyValue::new("db.system.name", "skep"),
@@ -241,7 +250,10 @@ impl Session {
             KeyValue::new("skep.statement.id", id.to_string()),
         ]);
         let trace_id = Some(span.span_context().trace_id().to_string());
-        let request = Request { id, text, trace_id, cancel: run.cancel.child_token() };
+        let trace = self.terms.parent.with_span(span);
+        let (_current, idempotency_key) = (trace.clone().attach(), self.terms.key_at(self.terms.position));
+        let request =
+            Request { id, text, trace_id, idempotency_key, cancel: run.cancel.child_token(), usage: Arc::default() };
         let is_statement = matches!(command, Command::Statement(_));
         // A bad zone fails statements in the engine, but must not fail the `set` that mends it.
         let settings = &self.state.settings;
@@ -257,7 +269,7 @@ impl Session {
             if is_statement && error.kind != ErrorKind::Cancelled {
                 self.state.record_failure(Some(id), text, error);
             }
-            span.set_status(Status::error(format!("{:?}", error.kind)));
+            trace.span().set_status(Status::error(format!("{:?}", error.kind)));
         }
         done
     }
@@ -269,6 +281,9 @@ impl Session {
         let settings = &mut self.state.settings;
         match command {
             Command::Statement(statement) => {
+                if let Some(version) = self.terms.passed_over(&statement)? {
+                    return Ok(Some(version));
+                }
                 return self.service.engine.execute(&mut self.state, request, &statement, client).map(Some);
             }
             Command::Set { key, value } => self.variables.set(&key, &value, settings)?,

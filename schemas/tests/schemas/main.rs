@@ -1,20 +1,22 @@
 //! The JSON Schemas in `schemas/json` are generated from the types. `UPDATE_SCHEMAS=1` makes this test write them.
 
 use schemars::schema_for;
-use skep_schemas::{api, events};
+use skep_schemas::{api, events, queues};
 
 #[test]
 fn the_generated_schemas_are_current() {
     let schemas = [
         ("commit", schema_for!(events::Commit)),
         ("problem", schema_for!(api::Problem)),
+        ("queues", schema_for!(queues::QueueConfig)),
         ("session-info", schema_for!(api::SessionInfo)),
         ("session-request", schema_for!(api::SessionRequest)),
         ("statement-request", schema_for!(api::StatementRequest)),
         ("statement-result", schema_for!(api::StatementResult)),
     ];
-    for (name, schema) in schemas {
-        let (path, text) = (format!("json/{name}.schema.json"), serde_json::to_string_pretty(&schema).unwrap() + "\n");
+    let schemas = schemas.map(|(name, schema)| (format!("{name}.schema"), schema.to_value()));
+    for (name, schema) in schemas.into_iter().chain([("openapi".to_owned(), api::document())]) {
+        let (path, text) = (format!("json/{name}.json"), serde_json::to_string_pretty(&schema).unwrap() + "\n");
         if std::env::var_os("UPDATE_SCHEMAS").is_some() {
             std::fs::write(&path, &text).unwrap();
         }

@@ -9,5 +9,9 @@ mod limits;
 #[allow(dead_code)]
 #[path = "../../examples/million.rs"]
 mod million;
+mod queues;
+mod resources;
 mod rest;
+mod server;
 mod sql;
+mod telemetry;

@@ -1,55 +1,10 @@
-use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Child;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::home::Home;
-
-struct Server {
-    process: Child,
-    url: String,
-    token: String,
-}
-
-impl Server {
-    fn start(home: &Home) -> Self {
-        let mut process = home.command(&["serve", "--hiveconf", "skep.http.port=0"]).spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(process.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let url = line.split([' ', ';']).find(|word| word.starts_with("http://127.0.0.1:")).expect(&line).to_owned();
-        let token = std::fs::read_to_string(home.path().join(".skep/token")).unwrap().trim().to_owned();
-        Self { process, url, token }
-    }
-
-    fn send(&self, method: &str, path: &str, token: &str, body: &str) -> (u16, Value) {
-        let agent =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).allow_non_standard_methods(true);
-        let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = request.header("Authorization", format!("Bearer {token}")).body(body).unwrap();
-        let mut response = agent.build().new_agent().run(request).unwrap();
-        let text = response.body_mut().read_to_string().unwrap();
-        (response.status().as_u16(), if text.is_empty() { Value::Null } else { serde_json::from_str(&text).unwrap() })
-    }
-
-    fn post(&self, path: &str, body: Value) -> (u16, Value) {
-        self.send("POST", path, &self.token, &body.to_string())
-    }
-
-    fn sql(&self, sql: &str, session: &Value) -> Value {
-        let (status, answer) = self.post("/v1/statements", json!({ "sql": sql, "session": session }));
-        assert_eq!(status, 200, "{answer}");
-        answer
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
+use crate::server::{ENDLESS, Server, eventually};
 
 #[test]
 fn statements_give_columns_rows_and_the_version() {
@@ -80,8 +35,8 @@ fn a_session_keeps_its_own_state_until_it_is_closed() {
     assert_eq!(server.sql(&format!("{sql}, * from t"), id)["rows"], json!([["d", "1", "2", "${env:TZ}", 3]]));
     assert_eq!(server.sql(sql, &Value::Null)["rows"], json!([["default", "${v}", "${x}", "${env:TZ}"]]));
     assert_eq!(server.sql("desc t", id)["rows"], json!([["_c0", "int", ""]]));
-    assert_eq!(server.send("GET", &path, &server.token, "").1["database"], "d");
-    assert_eq!(server.send("DELETE", &path, &server.token, "").0, 204);
+    assert_eq!(server.send("GET", &path, &[], "").1["database"], "d");
+    assert_eq!(server.send("DELETE", &path, &[], "").0, 204);
     assert_eq!(server.post("/v1/statements", json!({ "sql": "select 1", "session": id })).0, 404);
 }
 
@@ -99,7 +54,7 @@ fn errors_are_problems_with_a_code_and_a_place() {
         ("/v1/sessions", r#"{"database": "nowhere"}"#, 404, "not_found"),
         ("/v1/nowhere", "", 404, "not_found"),
     ] {
-        let (got, problem) = server.send("POST", path, &server.token, body);
+        let (got, problem) = server.send("POST", path, &[], body);
         assert_eq!((got, &problem["code"]), (status, &json!(code)), "{body}: {problem}");
     }
     let (_, problem) = server.post("/v1/statements", json!({ "sql": "select 1;\n selct 2" }));
@@ -115,10 +70,169 @@ fn only_the_owners_token_is_let_in_and_it_outlives_the_server() {
     let mut server = Server::start(&home);
     assert_eq!(home.path().join(".skep/token").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     for token in ["", "wrong", &server.token[1..]] {
-        assert_eq!(server.send("POST", "/v1/statements", token, r#"{"sql": "create table t (a int)"}"#).0, 401);
+        assert_eq!(
+            server
+                .send(
+                    "POST",
+                    "/v1/statements",
+                    &[("Authorization", &format!("Bearer {token}"))],
+                    r#"{"sql": "create table t (a int)"}"#
+                )
+                .0,
+            401
+        );
     }
     assert_eq!(home.sql("show tables"), "");
     kill_process(Pid::from_child(&server.process), Signal::TERM).unwrap();
     assert!(server.process.wait().unwrap().success());
     assert_eq!(Server::start(&home).token, server.token);
+}
+
+#[test]
+fn parameters_are_values_and_never_text() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    let run = |sql: &str, parameters: &str| {
+        server.send("POST", "/v1/statements", &[], &format!(r#"{{"sql": "{sql}", "parameters": {parameters}}}"#))
+    };
+    let sql = "create table t (s string) partitioned by (p string); insert into t partition (p = :p) values (:s); \
+               select s, p, 1-:n, :d, :z, :b, ':s' from t limit :one";
+    let values = r#"{"s": "'); drop table t; -- ${system:user.name} \\", "p": "a/b", "n": -2, "d": 12345678901234567890.123, "z": null, "b": true, "one": 1}"#;
+    let row =
+        json!(["'); drop table t; -- ${system:user.name} \\", "a/b", 3, "12345678901234567890.123", null, true, ":s"]);
+    assert_eq!(run(sql, values).1["rows"], json!([row]));
+    for (sql, parameters, detail) in [
+        ("select :a", "{}", "the parameter :a has no value"),
+        ("select :a", r#"{"a": [1]}"#, "the parameter a must be a string, a number, a boolean or null"),
+        ("select 1 limit :a", r#"{"a": "1"}"#, "this parameter must be a whole number in range"),
+        ("create view v as select :a", r#"{"a": 1}"#, "a view or a constraint cannot have a parameter"),
+    ] {
+        assert_eq!(run(sql, parameters).1["detail"], detail);
+    }
+}
+
+#[test]
+fn results_come_in_pages_and_in_each_format() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    let many = "select posexplode(split(space(19999), ' '))";
+    let (mut page, mut numbers) = (server.post("/v1/statements", json!({ "sql": many, "page": 7000 })).1, Vec::new());
+    loop {
+        numbers.extend(page["rows"].as_array().unwrap().iter().map(|row| row[0].as_u64().unwrap()));
+        let Some(next) = page["next"].as_str() else { break };
+        page = server.get(next).1;
+    }
+    assert_eq!(numbers, (0..20000).collect::<Vec<_>>());
+
+    let sql = r#"select 'a,"b' s, '' e, null n, 1.50 d, timestamp '9999-12-31 00:00:01' t, map('k', array(1)) m"#;
+    let path = server.submit(sql);
+    assert_eq!(server.end_of(&path)["progress"]["rows"], 1);
+    for (format, text) in [
+        ("csv", "s,e,n,d,t,m\r\n\"a,\"\"b\",\"\",,1.5,9999-12-31 00:00:01,\"{\"\"k\"\":[1]}\"\r\n"),
+        ("jsonl", concat!(r#"{"s":"a,\"b","e":"","n":null,"d":"1.5","t":"9999-12-31 00:00:01","m":{"k":[1]}}"#, "\n")),
+        ("tsv", &home.sql(sql)),
+    ] {
+        assert_eq!(server.text(&format!("{path}/result?format={format}")), text);
+    }
+    let accept = [("Accept", "application/vnd.apache.arrow.stream")];
+    let body = server.raw("POST", "/v1/statements", &accept, &json!({ "sql": sql }).to_string()).into_body();
+    let batch = arrow::ipc::reader::StreamReader::try_new(body.into_reader(), None).unwrap().next().unwrap().unwrap();
+    let cells = batch.columns().iter().map(|array| arrow::util::display::array_value_to_string(array, 0).unwrap());
+    assert_eq!(cells.collect::<Vec<_>>(), ["a,\"b", "", "", "1.5", "9999-12-31T00:00:01", "{k: [1]}"]);
+    assert_eq!(server.send("DELETE", &path, &[], "").0, 204);
+    assert_eq!(server.get(&path).0, 404);
+}
+
+#[test]
+fn a_request_can_be_cancelled_time_out_or_find_the_server_full() {
+    let home = Home::new();
+    let server = Server::with(&home, &["skep.http.max.requests=1"]);
+    let path = server.submit(&format!("select 1; {ENDLESS}"));
+    let running = eventually(|| Some(server.get(&path).1).filter(|status| status["progress"]["statements_done"] == 1));
+    assert_eq!(running["progress"]["statements"], 2);
+    let refused = server.raw("POST", "/v1/statements", &[], r#"{"sql": "select 1"}"#);
+    assert_eq!((refused.status().as_u16(), refused.headers()["retry-after"].to_str().unwrap()), (429, "1"));
+    assert_eq!(server.get(&format!("{path}/result")).0, 409);
+    assert_eq!(server.post(&format!("{path}/cancel"), Value::Null).1["state"], "cancelled");
+    let (status, problem) = server.post("/v1/statements", json!({ "sql": ENDLESS, "timeout": 0.05 }));
+    assert_eq!((status, &problem["detail"]), (422, &json!("the request took longer than its timeout of 50ms")));
+}
+
+#[test]
+fn a_script_with_a_key_takes_effect_once_across_a_crash() {
+    let home = Home::new();
+    home.sql("create table switch as select true as hangs");
+    let mut server = Server::start(&home);
+    let hang = ENDLESS.replace("(select 1)", "(select 1 from switch where hangs)");
+    let sql = format!(
+        "drop table if exists t; create table t (a int); insert into t values (1); {hang}; insert into t values (2); select sum(a) from t"
+    );
+    let send = |server: &Server, body: Value| {
+        server.send("POST", "/v1/statements", &[("Idempotency-Key", "night")], &body.to_string())
+    };
+    let id = send(&server, json!({ "sql": sql, "wait": 0 })).1["id"].take();
+    let path = format!("/v1/statements/{}", id.as_str().unwrap());
+    eventually(|| (server.get(&path).1["progress"]["statements_done"] == 3).then_some(()));
+    assert_eq!(send(&server, json!({ "sql": sql, "wait": 0 })).1["id"], id);
+
+    drop(server);
+    home.sql("truncate table switch");
+    server = Server::start(&home);
+    assert_eq!(server.get(&path).1["state"], "cancelled");
+    let first = send(&server, json!({ "sql": sql })).1;
+    assert_eq!(first["rows"], json!([[3]]), "{first}");
+
+    drop(server);
+    server = Server::start(&home);
+    assert_eq!(server.get(&path).1["state"], "succeeded");
+    assert_eq!(send(&server, json!({ "sql": sql })).1, first);
+    assert_eq!(send(&server, json!({ "sql": "drop table t" })).0, 422);
+    assert_eq!(server.rows("select count(*) from t"), json!([[2]]));
+}
+
+#[test]
+fn idle_sessions_and_old_requests_expire() {
+    let home = Home::new();
+    let server = Server::with(&home, &["skep.http.session.idle.seconds=1", "skep.http.retention.seconds=1"]);
+    assert_eq!(server.post("/v1/sessions", json!({})).0, 201);
+    let path = server.submit("select 1");
+    eventually(|| {
+        (server.get(&path).0 == 404 && server.text("/metrics").contains("\nskep_sessions 0\n")).then_some(())
+    });
+    eventually(|| home.path().join(".skep/requests").read_dir().unwrap().next().is_none().then_some(()));
+}
+
+#[test]
+fn a_draining_server_takes_no_work_and_still_answers_for_what_runs() {
+    let home = Home::new();
+    let mut server = Server::start(&home);
+    let anyone = [("Authorization", "")];
+    assert_eq!(server.send("GET", "/v1/ready", &anyone, "").0, 200);
+    assert_eq!(server.send("GET", "/v1/openapi.json", &anyone, "").1["openapi"], "3.1.0");
+    assert_eq!(server.send("GET", "/metrics", &anyone, "").0, 401);
+    let path = server.submit(ENDLESS);
+    server.see_working(&path);
+    kill_process(Pid::from_child(&server.process), Signal::TERM).unwrap();
+    eventually(|| (server.get("/v1/ready").0 == 503).then_some(()));
+    assert_eq!(server.post("/v1/statements", json!({ "sql": "select 1" })).1["code"], "busy");
+    assert_eq!((server.get("/v1/health").0, &server.get(&path).1["state"]), (200, &json!("running")));
+    assert_eq!(server.post(&format!("{path}/cancel"), Value::Null).1["state"], "cancelled");
+    assert!(server.process.wait().unwrap().success());
+}
+
+#[test]
+fn the_command_prints_the_same_through_a_server() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    home.sql("create table t (a int, b string); insert into t values (1, null)");
+    home.write("more.hql", "set hive.cli.print.header=true; select *, ${v} from t; desc t;");
+    let arguments =
+        ["-S", "-d", "v=2", "-e", "source more.hql; set hive.cli.errors.ignore=true; selct; select 3; select nope"];
+    let (here, there) = (home.run(&arguments), home.run(&[&["--server", &server.url], &arguments[..]].concat()));
+    assert_eq!((there.status, &there.out), (1, &here.out));
+    assert!(
+        there.out.contains("1\tNULL\t2\n") && there.err.starts_with("FAILED: line 1:51: expected a statement"),
+        "{}",
+        there.err
+    );
 }

@@ -142,6 +142,7 @@ pub enum Statement {
     },
     Transaction(Transaction),
     History(Box<super::History>),
+    KillQuery(Vec<String>),
     /// LOCK or UNLOCK of a table, or with no `target`, of a database.
     Lock {
         acquire: bool,
@@ -232,6 +233,8 @@ pub enum Show {
     Conf(String),
     Locks,
     Compactions,
+    Queues,
+    Queries,
     Transactions,
 }
 

@@ -125,7 +125,7 @@ impl Parser<'_> {
             rewrite,
             storage,
             properties,
-            text: self.source(query.span).to_owned(),
+            text: self.kept_text(query.span)?,
             query,
         })
     }
@@ -152,7 +152,7 @@ impl Parser<'_> {
         } else if self.eat("UNIQUE") {
             ConstraintKind::Unique
         } else if let Some(value) = self.after("DEFAULT", Self::arithmetic)? {
-            let text = self.source(value.span).to_owned();
+            let text = self.kept_text(value.span)?;
             ConstraintKind::Default(value, text)
         } else if self.sees("CHECK") {
             self.check()?
@@ -181,7 +181,7 @@ impl Parser<'_> {
     fn check(&mut self) -> Result<ConstraintKind> {
         self.expect("CHECK")?;
         let condition = self.expression()?;
-        let text = self.source(condition.span).to_owned();
+        let text = self.kept_text(condition.span)?;
         Ok(ConstraintKind::Check(condition, text))
     }
 

@@ -6,6 +6,7 @@ mod expression;
 mod history;
 mod insert;
 mod operand;
+mod parameters;
 mod query;
 mod relation;
 mod show;
@@ -17,6 +18,7 @@ use std::str::FromStr;
 
 use skep_schemas::{Error, Result, Span};
 
+pub use self::parameters::{Parameter, Parameters};
 use crate::MAX_NESTING;
 use crate::ast::{Ident, ObjectName};
 use crate::lexer::{Kind, Token, is_reserved, tokenize, too_deep, unescape};
@@ -54,12 +56,21 @@ pub struct Parser<'a> {
     depth: usize,
     /// The height of the tallest subtree finished at this level.
     height: usize,
+    parameters: &'a Parameters,
+    /// Where parameters have been used.
+    bound: Vec<Span>,
 }
 
 impl<'a> Parser<'a> {
     /// Parses all of `text` by one rule.
     pub fn whole<T>(text: &'a str, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut parser = Self { text, tokens: tokenize(text)?, at: 0, tried: Vec::new(), depth: 0, height: 0 };
+        static NONE: Parameters = Parameters::new();
+        Self::bound(text, &NONE, rule)
+    }
+
+    pub fn bound<T>(text: &'a str, parameters: &'a Parameters, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (tried, bound) = Default::default();
+        let mut parser = Self { text, tokens: tokenize(text)?, at: 0, tried, depth: 0, height: 0, parameters, bound };
         let parsed = rule(&mut parser)?;
         parser.eat(";");
         if parser.kind(0) == Kind::End { Ok(parsed) } else { Err(parser.expected("the end of the statement")) }
@@ -272,6 +283,9 @@ impl<'a> Parser<'a> {
 
     /// Strings that follow one another are one string.
     fn string(&mut self) -> Result<String> {
+        if self.is_parameter() {
+            return self.bound_string();
+        }
         if self.kind(0) != Kind::String {
             return Err(self.expected("a string in quotes"));
         }
@@ -283,6 +297,9 @@ impl<'a> Parser<'a> {
     }
 
     fn number<T: FromStr>(&mut self) -> Result<T> {
+        if self.is_parameter() {
+            return self.bound_number();
+        }
         let number = self.spelling(0).parse().ok().filter(|_| self.kind(0) == Kind::Number);
         let number = number.ok_or_else(|| self.expected("a whole number in range"))?;
         self.advance();

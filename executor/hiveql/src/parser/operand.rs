@@ -41,7 +41,7 @@ const TIME_UNITS: &[(&str, &str, Option<IntervalUnit>)] = &[
     ("second", "second", Some(IntervalUnit::Second)),
 ];
 
-fn number(text: &str) -> Literal {
+pub(super) fn number(text: &str) -> Literal {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let kind = match text[digits.len()..].to_ascii_uppercase().as_str() {
         "Y" => NumberKind::TinyInt,
@@ -62,6 +62,7 @@ impl Parser<'_> {
             Kind::Number => number(self.advance()),
             Kind::String => Literal::String(self.string()?),
             Kind::Charset if self.kind(1) == Kind::String || self.spelling(1).starts_with("0x") => self.encoded()?,
+            Kind::Symbol if self.is_parameter() => return self.bound_operand(),
             Kind::Symbol if self.is(0, "(") => return self.in_parentheses(),
             Kind::Symbol if self.is(0, ".") && self.kind(1) == Kind::Number && !self.spelling(1).contains('.') => {
                 number(&format!("0{}{}", self.advance(), self.advance()))
@@ -72,7 +73,7 @@ impl Parser<'_> {
     }
 
     /// `3 days` and `('1') day` are intervals, without the word.
-    fn perhaps_interval(&mut self, value: Expr) -> Result<ExprKind> {
+    pub(super) fn perhaps_interval(&mut self, value: Expr) -> Result<ExprKind> {
         let constant = matches!(value.kind, ExprKind::Literal(Literal::String(_) | Literal::Number(..)));
         let unit = if constant { self.interval_unit()? } else { None };
         Ok(match unit {

@@ -195,7 +195,7 @@ impl Parser<'_> {
     pub(super) fn is_alias(&self) -> bool {
         self.is_name(0)
             && !(self.is(1, "BY") && self.is_any(0, &["SORT", "CLUSTER", "DISTRIBUTE"]))
-            && !(self.is(0, "LIMIT") && (self.kind(1) == Kind::Number || self.is(1, "-")))
+            && !(self.is(0, "LIMIT") && (self.kind(1) == Kind::Number || self.is_any(1, &["-", ":"])))
     }
 
     pub(super) fn alias(&mut self) -> Result<Option<Ident>> {

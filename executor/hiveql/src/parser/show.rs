@@ -48,6 +48,10 @@ impl Parser<'_> {
             }
             self.eat("EXTENDED");
             Show::Locks
+        } else if self.eat("QUEUES") {
+            Show::Queues
+        } else if self.eat("QUERIES") {
+            Show::Queries
         } else if self.eat("COMPACTIONS") {
             Show::Compactions
         } else if self.eat("TRANSACTIONS") {

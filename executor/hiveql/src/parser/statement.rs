@@ -29,7 +29,7 @@ const ADMINISTRATION: &[(&[&str], &str)] = &[
     (&["GRANT", "REVOKE", "ROLE", "ROLES", "PRINCIPALS", "CURRENT"], "roles and grants"),
     (&["INDEX", "INDEXES"], "indexes"),
     (&["REPL"], "replication"),
-    (&["RESOURCE", "POOL", "TRIGGER", "KILL"], "workload management"),
+    (&["RESOURCE", "POOL", "TRIGGER"], "workload management"),
     (&["ABORT"], "ABORT TRANSACTIONS"),
     (&["COMPILE"], "compiling Groovy"),
 ];
@@ -65,6 +65,7 @@ impl Parser<'_> {
             ("TRUNCATE", Self::truncate),
             ("MSCK", Self::msck),
             ("ANALYZE TABLE", Self::analyze),
+            ("KILL QUERY", Self::kill),
             ("LOCK", |parser| parser.lock(true)),
             ("UNLOCK", |parser| parser.lock(false)),
         ];
@@ -198,6 +199,15 @@ impl Parser<'_> {
         let names = |parser: &mut Self| if parser.is_name(0) { parser.list(Self::name) } else { Ok(Vec::new()) };
         let columns = if no_scan { None } else { self.after("FOR COLUMNS", names)? };
         Ok(Statement::Analyze { target, columns, no_scan })
+    }
+
+    fn kill(&mut self) -> Result<Statement> {
+        let mut ids = Vec::new();
+        // Here strings that follow one another are not one.
+        while self.kind(0) == crate::lexer::Kind::String {
+            ids.push(crate::lexer::unescape(self.advance()));
+        }
+        Ok(Statement::KillQuery(if ids.is_empty() { vec![self.string()?] } else { ids }))
     }
 
     fn lock(&mut self, acquire: bool) -> Result<Statement> {

@@ -1,45 +1,42 @@
 //! Shares the cores among queues while their statements run.
 //!
 //! Every future that works for a statement, those that DataFusion spawns included, passes the gate before each poll,
-//! which is about once a batch. The gate lets as many through as there are cores, and always next one of the queue
-//! that has had the least time. So busy queues get equal shares, and one alone gets everything.
+//! which is about once a batch. The gate lets as many through as there are cores, in the order that [`Shares`] gives.
+//! A statement that runs alone has nothing to share, and passes without a stop.
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-/// A queue that has been idle may be this many nanoseconds behind the others, and no more.
-const MOST_CREDIT: u64 = 50_000_000;
+use crate::queues::{Layout, Shares, Ticket, Usage};
+
+/// How often the gate looks again while cores are free and only queues at their caps wait.
+const REST: Duration = Duration::from_millis(2);
 
 pub struct Gate {
-    /// How many queues have statements running.
+    /// How many statements are running.
     busy: AtomicUsize,
+    layout: Arc<Mutex<Arc<Layout>>>,
+    cpu: Handle,
+    opened: Instant,
     state: Mutex<State>,
 }
 
 struct State {
     free: usize,
-    /// The time of the queue that was let through last.
-    clock: u64,
-    waiting: Vec<(Arc<Queue>, VecDeque<oneshot::Sender<Turn>>)>,
-}
-
-pub struct Queue {
-    gate: Arc<Gate>,
-    /// Nanoseconds on a core, while other queues were busy too.
-    time: AtomicU64,
-    tasks: AtomicUsize,
+    shares: Shares<oneshot::Sender<Turn>>,
+    will_look_again: bool,
 }
 
 /// The right to one poll. Dropping it lets the next future through.
@@ -48,74 +45,63 @@ struct Turn(Option<Arc<Gate>>);
 impl Drop for Turn {
     fn drop(&mut self) {
         if let Some(gate) = self.0.take() {
-            let mut state = gate.state.lock();
-            state.free += 1;
-            gate.let_through(&mut state);
+            gate.update(|state, _, _| state.free += 1);
         }
     }
 }
 
 impl Gate {
-    pub fn new(cores: usize) -> Arc<Self> {
+    pub fn new(cpu: Handle, layout: Arc<Mutex<Arc<Layout>>>) -> Arc<Self> {
         // It fails only if another engine of this process has set the same tracer.
         let _ = set_join_set_tracer(&Inheritance);
-        Arc::new(Self {
-            busy: AtomicUsize::new(0),
-            state: Mutex::new(State { free: cores, clock: 0, waiting: Vec::new() }),
-        })
+        let cores = cpu.metrics().num_workers();
+        let state = Mutex::new(State { free: cores, shares: Shares::new(cores), will_look_again: false });
+        Arc::new(Self { busy: AtomicUsize::new(0), layout, cpu, opened: Instant::now(), state })
     }
 
-    pub fn queue(self: &Arc<Self>) -> Arc<Queue> {
-        Arc::new(Queue { gate: self.clone(), time: AtomicU64::new(0), tasks: AtomicUsize::new(0) })
-    }
-
-    fn let_through(self: &Arc<Self>, state: &mut State) {
-        while state.free > 0 {
-            let neediest = state.waiting.iter_mut().min_by_key(|(queue, _)| queue.time.load(Ordering::Relaxed));
-            let Some((queue, line)) = neediest else { return };
-            state.clock = state.clock.max(queue.time.load(Ordering::Relaxed));
-            match line.pop_front().map(|waiter| waiter.send(Turn(Some(self.clone())))) {
-                Some(Ok(())) => state.free -= 1,
-                Some(Err(mut unwanted)) => unwanted.0 = None,
-                None => {}
+    /// Makes a change, and then lets through all whose turn it is.
+    fn update(self: &Arc<Self>, change: impl FnOnce(&mut State, &Layout, f64)) {
+        let (layout, mut state) = (self.layout.lock().clone(), self.state.lock());
+        let now = self.opened.elapsed().as_secs_f64();
+        change(&mut state, &layout, now);
+        while state.free > 0
+            && let Some(waiter) = state.shares.pop(now)
+        {
+            match waiter.send(Turn(Some(self.clone()))) {
+                Ok(()) => state.free -= 1,
+                Err(mut unwanted) => unwanted.0 = None,
             }
-            state.waiting.retain(|(_, line)| !line.is_empty());
         }
+        if state.free > 0 && !state.shares.is_empty() && !std::mem::replace(&mut state.will_look_again, true) {
+            self.look_again_soon();
+        }
+    }
+
+    fn look_again_soon(self: &Arc<Self>) {
+        let gate = self.clone();
+        self.cpu.spawn(async move {
+            tokio::time::sleep(REST).await;
+            gate.update(|state, _, _| state.will_look_again = false);
+        });
     }
 }
 
-impl Queue {
-    /// None while no other queue is busy, when there is nothing to share.
-    fn line_up(self: &Arc<Self>) -> Option<oneshot::Receiver<Turn>> {
-        if self.gate.busy.load(Ordering::Relaxed) < 2 {
-            return None;
-        }
-        let (sender, receiver) = oneshot::channel();
-        let mut state = self.gate.state.lock();
-        self.time.fetch_max(state.clock.saturating_sub(MOST_CREDIT), Ordering::Relaxed);
-        match state.waiting.iter_mut().find(|(queue, _)| Arc::ptr_eq(queue, self)) {
-            Some((_, line)) => line.push_back(sender),
-            None => state.waiting.push((self.clone(), VecDeque::from([sender]))),
-        }
-        self.gate.let_through(&mut state);
-        Some(receiver)
-    }
-}
-
-/// What a task and all the futures that it spawns hold. Their statement waits until the last is dropped.
+/// What a statement's tasks and all the futures that they spawn hold. The statement waits until the last is dropped.
 #[derive(Clone)]
 pub struct Pass(Arc<Holder>);
 
 struct Holder {
-    queue: Arc<Queue>,
+    gate: Arc<Gate>,
+    path: Arc<[String]>,
+    priority: i8,
+    is_capped: bool,
+    usage: Arc<Usage>,
     _statement: TaskTrackerToken,
 }
 
 impl Drop for Holder {
     fn drop(&mut self) {
-        if self.queue.tasks.fetch_sub(1, Ordering::Relaxed) == 1 {
-            self.queue.gate.busy.fetch_sub(1, Ordering::Relaxed);
-        }
+        self.gate.busy.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -134,11 +120,20 @@ impl Drop for Entered {
 }
 
 impl Pass {
-    pub fn new(queue: Arc<Queue>, statement: TaskTrackerToken) -> Self {
-        if queue.tasks.fetch_add(1, Ordering::Relaxed) == 0 {
-            queue.gate.busy.fetch_add(1, Ordering::Relaxed);
-        }
-        Self(Arc::new(Holder { queue, _statement: statement }))
+    pub fn new(gate: &Arc<Gate>, ticket: &Ticket, usage: &Arc<Usage>, statement: TaskTrackerToken) -> Self {
+        gate.busy.fetch_add(1, Ordering::Relaxed);
+        let (gate, path, usage) = (gate.clone(), ticket.path.clone(), usage.clone());
+        let Ticket { priority, is_capped, .. } = *ticket;
+        Self(Arc::new(Holder { gate, path, priority, is_capped, usage, _statement: statement }))
+    }
+
+    fn line_up(&self) -> Option<oneshot::Receiver<Turn>> {
+        let Holder { gate, path, priority, is_capped, .. } = &*self.0;
+        (*is_capped || gate.busy.load(Ordering::Relaxed) > 1).then(|| {
+            let (sender, receiver) = oneshot::channel();
+            gate.update(|state, layout, now| state.shares.push(layout, path, *priority, sender, now));
+            receiver
+        })
     }
 
     pub fn admit<F: Future + Send + 'static>(self, future: F) -> impl Future<Output = F::Output> + Send {
@@ -147,24 +142,28 @@ impl Pass {
         let mut place: Option<oneshot::Receiver<Turn>> = None;
         std::future::poll_fn(move |task| {
             let (future, pass) = &mut owned;
-            let queue = &pass.0.queue;
-            let mut turn = None;
             if place.is_none() {
-                place = queue.line_up();
+                place = pass.line_up();
                 // Waiting behind the other runnable futures brings them all to the gate, where shares decide.
                 if place.is_some() {
                     task.waker().wake_by_ref();
                     return Poll::Pending;
                 }
             }
+            let mut turn = None;
             if let Some(waiting) = &mut place {
-                turn = Some((std::task::ready!(waiting.poll_unpin(task)), Instant::now()));
+                turn = std::task::ready!(waiting.poll_unpin(task)).ok();
                 place = None;
             }
-            let _entered = Entered(CURRENT.replace(Some(pass.clone())));
+            let (_entered, start) = (Entered(CURRENT.replace(Some(pass.clone()))), Instant::now());
             let poll = future.as_mut().poll(task);
-            if let Some((_, start)) = &turn {
-                queue.time.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+            let time = start.elapsed();
+            pass.0.usage.add(time, 0);
+            if let Some(gate) = turn.and_then(|mut turn| turn.0.take()) {
+                gate.update(|state, layout, now| {
+                    state.shares.charge(layout, &pass.0.path, time.as_secs_f64(), now);
+                    state.free += 1;
+                });
             }
             poll
         })

@@ -10,6 +10,7 @@ mod gate;
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use actix::{Addr, ArbiterHandle, Supervisor, System};
 use arrow::array::RecordBatch;
@@ -18,17 +19,18 @@ use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
+use hashbrown::HashMap;
 use parking_lot::Mutex;
-use skep_operators::{Execution, IntoSkep};
+use skep_operators::{Execution, IntoSkep, OperatorExec};
 use skep_schemas::{Error, ErrorKind, Result, Settings, settings};
 use sysinfo::{MemoryRefreshKind, RefreshKind};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::actor::{Executor, Task};
-use self::gate::{Gate, Pass, Queue};
+use self::gate::{Gate, Pass};
+use crate::{Engine, Queues, Request, Session, spans};
 
 /// How many batches a plan may be ahead of whoever takes its rows.
 const BATCHES_AHEAD: usize = 4;
@@ -40,23 +42,18 @@ pub struct Executors {
     started: OnceLock<Result<Started>>,
 }
 
+type Pool = Arc<[Addr<Executor>]>;
+
 struct Started {
     cpu: Runtime,
     system: System,
     arbiter: ArbiterHandle,
     gate: Arc<Gate>,
-    pools: Mutex<Vec<Pool>>,
-}
-
-struct Pool {
-    name: String,
-    queue: Arc<Queue>,
-    actors: Vec<Addr<Executor>>,
-    next: usize,
+    pools: Mutex<HashMap<String, Pool>>,
 }
 
 impl Started {
-    fn new() -> Result<Self> {
+    fn new(queues: &Queues) -> Result<Self> {
         let failed =
             |cause: &dyn std::fmt::Display| Error::new(ErrorKind::Io, format!("cannot start the executors: {cause}"));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -71,25 +68,19 @@ impl Started {
         });
         actors.map_err(|cause| failed(&cause))?;
         let system = started.recv().map_err(|cause| failed(&cause))?;
-        Ok(Self { cpu, arbiter: system.arbiter().clone(), system, gate: Gate::new(cores), pools: Mutex::default() })
+        let gate = Gate::new(cpu.handle().clone(), queues.layout());
+        Ok(Self { cpu, arbiter: system.arbiter().clone(), system, gate, pools: Mutex::default() })
     }
 
-    /// The next actor of a queue. Any name is a queue, and lasts while statements use it.
-    fn actor(&self, name: &str) -> (Addr<Executor>, Arc<Queue>) {
+    /// A queue's actors, which last while statements use them.
+    fn pool(&self, name: &str) -> Pool {
         let mut pools = self.pools.lock();
-        pools.retain(|pool| pool.name == name || Arc::strong_count(&pool.queue) > 1);
-        let index = pools.iter().position(|pool| pool.name == name).unwrap_or_else(|| {
-            let start = |_| {
-                let cpu = self.cpu.handle().clone();
-                Supervisor::start_in_arbiter(&self.arbiter, |_| Executor { cpu })
-            };
-            let actors = (0..self.cpu.metrics().num_workers()).map(start).collect();
-            pools.push(Pool { name: name.to_owned(), queue: self.gate.queue(), actors, next: 0 });
-            pools.len() - 1
-        });
-        let pool = &mut pools[index];
-        pool.next = (pool.next + 1) % pool.actors.len();
-        (pool.actors[pool.next].clone(), pool.queue.clone())
+        pools.retain(|known, pool| known == name || Arc::strong_count(pool) > 1);
+        let start = |_| {
+            let cpu = self.cpu.handle().clone();
+            Supervisor::start_in_arbiter(&self.arbiter, |_| Executor { cpu })
+        };
+        pools.entry_ref(name).or_insert_with(|| (0..self.cpu.metrics().num_workers()).map(start).collect()).clone()
     }
 }
 
@@ -99,20 +90,26 @@ impl Drop for Started {
     }
 }
 
-impl Executors {
-    /// Runs `roots` side by side, and passes their batches to `take` on this thread. Gives a warning about the values
-    /// that were read, if there is one. When it returns, however it does, none of the work is still going on.
-    pub fn run(
+impl Engine {
+    /// Waits for room in the session's queue, runs `roots` side by side, and passes their batches to `take` on this
+    /// thread. Gives warnings. When it returns, however it does, none of the work is still going on.
+    pub(crate) fn run(
         &self,
         roots: Vec<Arc<dyn ExecutionPlan>>,
-        settings: &Settings,
+        session: &Session,
+        request: &Request,
         scratch: &Path,
-        cancel: &CancellationToken,
         mut take: impl FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<Option<String>> {
-        let started = self.started.get_or_init(Started::new).as_ref().map_err(Clone::clone)?;
+    ) -> Result<Vec<String>> {
+        let (settings, cancel, arrived) = (&session.settings, &request.cancel, SystemTime::now());
+        let ticket = self.queues.enter(&session.user, settings, &request.usage, cancel)?;
+        spans::step("queue wait", arrived);
+        let admitted = SystemTime::now();
+        request.usage.add(Duration::ZERO, bytes_to_scan(&roots));
+        let started =
+            self.executors.started.get_or_init(|| Started::new(&self.queues)).as_ref().map_err(Clone::clone)?;
         let execution = Arc::new(Execution::new(scratch.to_owned()));
-        let context = task_context(settings, scratch, execution.clone())?;
+        let context = task_context(settings, ticket.grant, scratch, execution.clone())?;
         let restore = |root| match settings.get(&settings::RESTORE_PLANS) {
             true => skep_operators::restore(root, &context).skep(),
             false => Ok(root),
@@ -123,18 +120,14 @@ impl Executors {
         let _stop_on_panic = stop.clone().drop_guard();
         let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
         let mut running = roots.len();
-        for plan in roots {
-            let (actor, queue) = started.actor(&settings.get(&settings::QUEUE));
-            let pass = Pass::new(queue, tracker.token());
-            actor.do_send(Task {
-                plan,
-                partition: 0,
-                context: context.clone(),
-                pass,
-                stop: stop.clone(),
-                results: sender.clone(),
-            });
+        let (pool, pass) =
+            (started.pool(&ticket.queue), Pass::new(&started.gate, &ticket, &request.usage, tracker.token()));
+        for (plan, actor) in roots.iter().zip(pool.iter().cycle()) {
+            let (plan, context, pass, stop, results) =
+                (plan.clone(), context.clone(), pass.clone(), stop.clone(), sender.clone());
+            actor.do_send(Task { plan, partition: 0, context, pass, stop, results });
         }
+        drop(pass);
         drop(sender);
         let mut outcome = Ok(());
         while outcome.is_ok() && running > 0 {
@@ -153,11 +146,35 @@ impl Executors {
         execution.close();
         tracker.close();
         futures::executor::block_on(tracker.wait());
-        outcome.map(|()| execution.strays.warning())
+        spans::execution(&roots, &ticket.queue, admitted);
+        if let (Err(error), Some(grant)) = (&mut outcome, ticket.grant)
+            && error.hint.as_ref().is_some_and(|hint| hint.contains(settings::MEMORY_LIMIT.key))
+            && grant != settings.get(&settings::MEMORY_LIMIT).0
+        {
+            error.hint = Some(format!("the queue {} grants each statement {} MiB", ticket.queue, grant >> 20));
+        }
+        outcome.map(|()| execution.strays.warning().into_iter().chain(ticket.warning.clone()).collect())
     }
 }
 
-fn task_context(settings: &Settings, scratch: &Path, execution: Arc<Execution>) -> Result<Arc<TaskContext>> {
+fn bytes_to_scan(roots: &[Arc<dyn ExecutionPlan>]) -> u64 {
+    let (mut pending, mut seen, mut bytes) = (roots.iter().collect::<Vec<_>>(), hashbrown::HashSet::new(), 0);
+    while let Some(plan) = pending.pop() {
+        // What several plans share is read once.
+        if seen.insert(Arc::as_ptr(plan).cast::<()>()) {
+            bytes += OperatorExec::bytes_to_scan(&**plan);
+            pending.extend(plan.children());
+        }
+    }
+    bytes
+}
+
+fn task_context(
+    settings: &Settings,
+    grant: Option<u64>,
+    scratch: &Path,
+    execution: Arc<Execution>,
+) -> Result<Arc<TaskContext>> {
     static MACHINE: LazyLock<Option<u64>> = LazyLock::new(|| {
         let system = sysinfo::System::new_with_specifics(
             RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
@@ -165,7 +182,7 @@ fn task_context(settings: &Settings, scratch: &Path, execution: Arc<Execution>) 
         .ok()?;
         Some(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory))
     });
-    let limit = match settings.get(&settings::MEMORY_LIMIT).0 {
+    let limit = match grant.unwrap_or(settings.get(&settings::MEMORY_LIMIT).0) {
         0 => MACHINE.unwrap_or(u64::MAX) / 4 * 3,
         limit => limit,
     };

@@ -56,6 +56,8 @@ pub(crate) fn show(context: &mut Context, statement: &Show) -> Result<()> {
             context
                 .print_lines("field", matching(names, pattern.as_deref())?.iter().map(|name| format!("{name:width$}")))
         }
+        Show::Queues => crate::queues::show_queues(context),
+        Show::Queries => crate::queues::show_queries(context),
         Show::Partitions(target) => show_partitions(context, target),
         Show::Properties { table, key } => {
             let table = context.table(table)?;

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_metastore::{Failure, Head, PartitionRange, Partitions};
 use skep_schemas::catalog::{Function, Location, TableId};
-use skep_schemas::events::Commit;
+use skep_schemas::events::{Commit, Origin};
 use skep_schemas::{Database, Error, ErrorKind, Result, Table, TableName, Version};
 
 use self::server::Server;
@@ -75,6 +75,7 @@ calls! {
     functions(at: At) -> Vec<Function>;
     partitions(at: At, table: TableId, range: PartitionRange) -> Partitions;
     directories(at: At, roots: Vec<Location>) -> Vec<Vec<LoggedDirectory>>;
+    committed(origin: Origin) -> Option<Version>;
     commits(first: Version, limit: usize) -> Vec<(Commit, Option<String>)>;
     commit(change: Change) -> Committed;
     rehearse(at: At, change: Change) -> Rehearsed;

@@ -1,24 +1,103 @@
-//! Values as JSON. Integers and finite floats are numbers; decimals, which a reader would round, are strings.
+//! Rows as JSON and as CSV. In JSON, integers and finite floats are numbers; decimals, which a reader would round, are strings.
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use skep_functions::TimeZone;
 use skep_functions::text::Printer;
-use skep_schemas::{Column, HiveType, Result};
+use skep_schemas::api::Format;
+use skep_schemas::{HiveType, Result};
+
+use super::Shape;
+use crate::printing::write_rows;
 
 /// Appends one value of an array.
 type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
+fn writers<'a>(batch: &'a RecordBatch, shape: &'a Shape) -> Result<Vec<Writer<'a>>> {
+    batch.columns().iter().zip(&shape.columns).map(|(array, column)| writer(array, &column.ty, &shape.zone)).collect()
+}
+
 /// Appends each row as an array, and a comma.
-pub fn write(batch: &RecordBatch, columns: &[Column], zone: &TimeZone, out: &mut Vec<u8>) -> Result<()> {
-    let writers = batch.columns().iter().zip(columns).map(|(array, column)| writer(array, &column.ty, zone));
-    let writers = writers.collect::<Result<Vec<_>>>()?;
+pub fn arrays(batch: &RecordBatch, shape: &Shape, out: &mut Vec<u8>) -> Result<()> {
+    let writers = writers(batch, shape)?;
     for row in 0..batch.num_rows() {
         enclose(*b"[]", &writers, out, |writer, out| writer(row, out));
         out.push(b',');
     }
     Ok(())
+}
+
+/// The line of column names, in the formats that have one.
+pub fn heading(format: Format, shape: &Shape, out: &mut Vec<u8>) {
+    let names: Vec<&str> = shape.columns.iter().map(|column| column.name.as_str()).collect();
+    match format {
+        _ if names.is_empty() => {}
+        Format::Csv => {
+            record(names.iter().map(|name| move |out: &mut Vec<u8>| out.extend(name.bytes())).map(Some), out)
+        }
+        Format::Tsv if shape.header => out.extend(format!("{}\n", names.join("\t")).bytes()),
+        _ => {}
+    }
+}
+
+pub fn lines(format: Format, batch: &RecordBatch, shape: &Shape, out: &mut Vec<u8>) -> Result<()> {
+    match format {
+        Format::Tsv => write_rows(batch, &shape.columns, &shape.zone, shape.escape_line_ends, out)?,
+        Format::Csv => {
+            let cells = batch.columns().iter().zip(&shape.columns);
+            let cells = cells.map(|(array, column)| Ok((array.logical_nulls(), cell(array, &column.ty, &shape.zone)?)));
+            let cells = cells.collect::<Result<Vec<_>>>()?;
+            for row in 0..batch.num_rows() {
+                let values = cells.iter().map(|(nulls, write)| {
+                    nulls
+                        .as_ref()
+                        .is_none_or(|nulls| nulls.is_valid(row))
+                        .then_some(move |out: &mut Vec<u8>| write(row, out))
+                });
+                record(values, out);
+            }
+        }
+        _ => {
+            let writers = writers(batch, shape)?;
+            for row in 0..batch.num_rows() {
+                let members = shape.columns.iter().zip(&writers);
+                enclose(*b"{}", members, out, |(column, value), out| member(&column.name, value, row, out));
+                out.push(b'\n');
+            }
+        }
+    }
+    Ok(())
+}
+
+fn cell<'a>(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone) -> Result<Writer<'a>> {
+    Ok(match ty {
+        HiveType::Array(_) | HiveType::Map(..) | HiveType::Struct(_) | HiveType::Union(_) => writer(array, ty, zone)?,
+        HiveType::Binary => {
+            Box::new(|row, out| out.extend(BASE64_STANDARD.encode(array.as_binary_view().value(row)).bytes()))
+        }
+        _ => {
+            let printer = Printer::new(array, ty, zone)?;
+            Box::new(move |row, out| printer.write(row, out))
+        }
+    })
+}
+
+/// A line of CSV. NULL is nothing at all, and so an empty string is `""`.
+fn record(values: impl Iterator<Item = Option<impl Fn(&mut Vec<u8>)>>, out: &mut Vec<u8>) {
+    for (index, value) in values.enumerate() {
+        out.extend((index > 0).then_some(b','));
+        let Some(write) = value else { continue };
+        let start = out.len();
+        write(out);
+        if out.len() == start || out[start..].iter().any(|byte| b"\",\r\n".contains(byte)) {
+            let text = out.split_off(start);
+            out.push(b'"');
+            out.extend(text.into_iter().flat_map(|byte| std::iter::repeat_n(byte, 1 + usize::from(byte == b'"'))));
+            out.push(b'"');
+        }
+    }
+    out.extend(b"\r\n");
 }
 
 fn enclose<T>(

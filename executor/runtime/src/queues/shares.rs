@@ -1,0 +1,117 @@
+//! Whose turn it is on a core. This knows no clock and no thread: times are seconds that the caller gives.
+//!
+//! Each queue, and each user in one, has a *virtual time*: what it has had, divided by its share. From the root down,
+//! the turn goes to the child with the least that has something waiting. So shares hold among those that are busy, and
+//! what one leaves goes to its siblings first. A capped queue rests after each turn, for as long as keeps it to its cap.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::Layout;
+
+/// One that has been idle may be this many seconds behind the others, or ahead of its cap, and no more.
+const CREDIT: f64 = 0.05;
+/// Seconds after which one that is idle is forgotten.
+const MEMORY: f64 = 60.0;
+
+pub struct Shares<T> {
+    cores: f64,
+    top: Node<T>,
+    arrivals: u64,
+}
+
+struct Node<T> {
+    name: String,
+    time: f64,
+    /// The virtual time of the child that had the last turn.
+    clock: f64,
+    rests_until: f64,
+    used_at: f64,
+    /// In and below it.
+    waiting: usize,
+    children: Vec<Self>,
+    /// A user's work, by priority and then arrival.
+    line: BTreeMap<(Reverse<i8>, u64), T>,
+}
+
+impl<T> Node<T> {
+    fn new(name: &str) -> Self {
+        let (name, children, line) = (name.to_owned(), Vec::new(), BTreeMap::new());
+        Self { name, time: 0.0, clock: 0.0, rests_until: 0.0, used_at: 0.0, waiting: 0, children, line }
+    }
+
+    fn child(&mut self, name: &str, now: f64) -> &mut Self {
+        let index = self.children.iter().position(|child| child.name == name).unwrap_or_else(|| {
+            self.children.retain(|child| child.waiting > 0 || child.used_at.max(child.rests_until) + MEMORY > now);
+            self.children.push(Self::new(name));
+            self.children.len() - 1
+        });
+        self.children[index].used_at = now;
+        &mut self.children[index]
+    }
+
+    fn is_ready(&self, now: f64) -> bool {
+        self.waiting > 0
+            && self.rests_until <= now
+            && (!self.line.is_empty() || self.children.iter().any(|child| child.is_ready(now)))
+    }
+
+    fn pop(&mut self, now: f64) -> Option<T> {
+        let next =
+            match self.children.iter_mut().filter(|child| child.is_ready(now)).min_by(|a, b| a.time.total_cmp(&b.time))
+            {
+                Some(child) => {
+                    self.clock = self.clock.max(child.time);
+                    child.pop(now)?
+                }
+                None => self.line.pop_first()?.1,
+            };
+        self.waiting -= 1;
+        Some(next)
+    }
+}
+
+fn share(layout: &Layout, name: &str) -> f64 {
+    layout.limits(name).map_or(1.0, |limits| limits.share)
+}
+
+impl<T> Shares<T> {
+    pub fn new(cores: usize) -> Self {
+        Self { cores: cores as f64, top: Node::new(""), arrivals: 0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.top.waiting == 0
+    }
+
+    /// `path` is from [`Layout::path`].
+    pub fn push(&mut self, layout: &Layout, path: &[String], priority: i8, item: T, now: f64) {
+        let mut node = &mut self.top;
+        node.waiting += 1;
+        for name in path {
+            let clock = node.clock;
+            node = node.child(name, now);
+            node.time = node.time.max(clock - CREDIT / share(layout, name));
+            node.waiting += 1;
+        }
+        self.arrivals += 1;
+        node.line.insert((Reverse(priority), self.arrivals), item);
+    }
+
+    /// None also while all that wait are in queues that rest.
+    pub fn pop(&mut self, now: f64) -> Option<T> {
+        self.top.pop(now)
+    }
+
+    /// Counts a turn of `seconds` that has ended `now`.
+    pub fn charge(&mut self, layout: &Layout, path: &[String], seconds: f64, now: f64) {
+        let mut node = &mut self.top;
+        for name in path {
+            node = node.child(name, now);
+            node.time += seconds / share(layout, name);
+            if let Some(cap) = layout.limits(name).and_then(|limits| limits.cap) {
+                node.rests_until = node.rests_until.max(now - seconds - CREDIT) + seconds / (cap * self.cores);
+            }
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! The life of a request that runs a script.
+//!
+//! Only those that have not ended are in memory. One that a client may come back for is *kept*: it has a
+//! [`receipts::Receipt`] and its rows in the home's folder `requests`, which outlast the server. A request with an
+//! Idempotency-Key has an id that follows from the key, so a repeat finds the first, running or ended.
+
+mod receipts;
+mod recorder;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opentelemetry::Context;
+use opentelemetry::trace::TraceContextExt;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use skep_hiveql::{Parameters, split};
+use skep_runtime::Usage;
+use skep_schemas::api::{SessionRequest, State, StatementStatus};
+use skep_schemas::catalog::SessionId;
+use skep_schemas::settings::{HTTP_MAX_REQUESTS, HTTP_RETENTION};
+use skep_schemas::{Error, ErrorKind, Result};
+use tempfile::TempDir;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+pub use self::receipts::Receipt;
+use self::receipts::Receipts;
+use self::recorder::Recorder;
+use super::problem::Refusal;
+use super::sessions::Handle;
+use super::{OWNER, Server};
+use crate::session::Terms;
+
+/// What is to be run.
+#[derive(Default)]
+pub struct Order {
+    pub sql: String,
+    pub parameters: Parameters,
+    pub session: Option<SessionId>,
+    /// For a session of its own.
+    pub setup: SessionRequest,
+    pub timeout: Option<Duration>,
+    pub is_kept: bool,
+    pub is_terminal: bool,
+    pub key: Option<String>,
+    /// Tells a repeat from another request with the same key.
+    pub fingerprint: String,
+    pub trace: Context,
+    /// The most bytes that its rows may take.
+    pub room: u64,
+    /// Holds the files that `sql` names.
+    pub files: Option<TempDir>,
+}
+
+pub struct Request {
+    pub id: Uuid,
+    pub is_kept: bool,
+    pub cancel: CancellationToken,
+    pub ended: CancellationToken,
+    /// The file of its rows.
+    pub rows: PathBuf,
+    started: Instant,
+    receipt: Mutex<Receipt>,
+    /// That of the running statement.
+    usage: Mutex<Option<Arc<Usage>>>,
+}
+
+impl Request {
+    fn new(server: &Server, receipt: Receipt, is_kept: bool) -> Arc<Self> {
+        let id = receipt.status.id;
+        Arc::new(Self {
+            id,
+            is_kept,
+            cancel: server.stopping.child_token(),
+            ended: CancellationToken::new(),
+            rows: server.requests.receipts.rows(id),
+            started: Instant::now(),
+            receipt: Mutex::new(receipt),
+            usage: Mutex::default(),
+        })
+    }
+
+    pub fn status(&self) -> StatementStatus {
+        let mut status = self.receipt.lock().status.clone();
+        if !status.state.is_final() {
+            status.progress.seconds = self.started.elapsed().as_secs_f64();
+        }
+        if let Some(usage) = &*self.usage.lock() {
+            status.progress.cpu_seconds += usage.cpu_seconds();
+            status.progress.bytes += usage.bytes();
+            status.state = if usage.is_waiting() { State::Waiting } else { status.state };
+        }
+        status
+    }
+
+    /// The receipt of a request that has ended well, or else why it has not.
+    pub fn outcome(&self) -> Result<Receipt, Refusal> {
+        let receipt = self.receipt.lock().clone();
+        receipt.status.error.clone().map_or(Ok(receipt), |problem| Err(Refusal(Box::new(problem))))
+    }
+
+    fn check_same(&self, order: &Order) -> Result<()> {
+        self.receipt.lock().check_same(&order.fingerprint)
+    }
+
+    /// The receipt as it is to be once the request has ended so.
+    fn closing(&self, outcome: Result<(), Refusal>) -> Receipt {
+        let mut receipt = self.receipt.lock().clone();
+        receipt.status.progress.seconds = self.started.elapsed().as_secs_f64();
+        receipt.close(outcome);
+        receipt
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        if !self.is_kept && self.receipt.get_mut().has_rows_file {
+            // What stays is removed with the receipts of its time.
+            let _ = std::fs::remove_file(&self.rows);
+        }
+    }
+}
+
+pub struct Requests {
+    running: Mutex<HashMap<Uuid, Arc<Request>>>,
+    receipts: Receipts,
+}
+
+pub fn fingerprint(parts: &impl serde::Serialize) -> String {
+    hex::encode(Sha256::digest(serde_json::to_vec(parts).unwrap_or_default()))
+}
+
+impl Requests {
+    pub fn open(folder: &Path) -> Result<Self> {
+        Ok(Self { running: Mutex::default(), receipts: Receipts::open(folder)? })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.receipts.folder()
+    }
+
+    pub fn running(&self) -> Vec<StatementStatus> {
+        let mut running: Vec<_> = self.running.lock().values().cloned().collect();
+        running.sort_by_key(|request| request.started);
+        running.iter().map(|request| request.status()).collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.running.lock().len()
+    }
+
+    /// Blocks.
+    pub fn find(&self, server: &Server, id: &str) -> Result<Arc<Request>> {
+        let missing = || Error::not_found(format!("there is no request {id}")).hint("it may have expired");
+        let id = id.parse().map_err(|_| missing())?;
+        if let Some(request) = self.running.lock().get(&id) {
+            return Ok(request.clone());
+        }
+        let mut receipt = self.receipts.load(id)?.ok_or_else(missing)?;
+        if !receipt.status.state.is_final() {
+            let error =
+                Error::cancelled("the server stopped during the request, whose first statements may have committed");
+            receipt.close(Err(error.hint("if it had an Idempotency-Key, send it again with that").into()));
+        }
+        let request = Request::new(server, receipt, true);
+        request.ended.cancel();
+        Ok(request)
+    }
+
+    pub fn forget(&self, id: Uuid) -> Result<()> {
+        let running = self.running.lock();
+        if running.contains_key(&id) {
+            return Err(Error::conflict("the request has been sent again meanwhile"));
+        }
+        self.receipts.remove(id)
+    }
+
+    pub fn expire(&self, server: &Server) {
+        self.receipts.expire(server.seconds(&HTTP_RETENTION), |id, remove| {
+            let running = self.running.lock();
+            if !id.is_some_and(|id| running.contains_key(&id)) {
+                remove();
+            }
+        });
+    }
+}
+
+/// Starts the order, or finds the request that it repeats.
+pub async fn submit(server: &Arc<Server>, order: Order) -> Result<Arc<Request>, Refusal> {
+    let id = order.key.as_ref().map_or_else(Uuid::now_v7, |key| {
+        let digest = Sha256::digest(format!("{OWNER}\n{key}"));
+        uuid::Builder::from_custom_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
+    });
+    let (accept, accepted) = oneshot::channel();
+    let request = {
+        let mut running = server.requests.running.lock();
+        if let Some(request) = running.get(&id) {
+            return Ok(request.check_same(&order).map(|()| request.clone())?);
+        }
+        if server.draining.is_cancelled() {
+            return Err(Refusal::draining());
+        }
+        if running.len() as u64 >= server.number(&HTTP_MAX_REQUESTS) {
+            let message = format!("{} requests are running or waiting, which is the limit", running.len());
+            return Err(Error::busy(message)
+                .hint(format!("try again later, or raise {}", HTTP_MAX_REQUESTS.key))
+                .into());
+        }
+        let trace = order.trace.span().span_context().trace_id().to_string();
+        let receipt = Receipt::new(StatementStatus { id, trace, ..Default::default() }, &order.fingerprint);
+        let request = Request::new(server, receipt, order.is_kept || order.key.is_some());
+        running.insert(id, request.clone());
+        request
+    };
+    server.work.spawn(conduct(server.clone(), request.clone(), order, accept));
+    accepted.await.map_err(|cause| Error::internal(cause.to_string()))?.map(|()| request)
+}
+
+/// Goes on whether or not the client is still there.
+async fn conduct(
+    server: Arc<Server>,
+    request: Arc<Request>,
+    order: Order,
+    accept: oneshot::Sender<Result<(), Refusal>>,
+) {
+    let shared = request.clone();
+    let begun = server.blocking(move |server| Ok((begin(server, &shared, &order)?, order))).await;
+    let (handle, refusal) = match begun {
+        Ok((handle, order)) => (handle.map(|handle| (handle, order)), None),
+        Err(refusal) => (None, Some(refusal)),
+    };
+    let mut accept = Some(accept);
+    if let Some((handle, order)) = handle {
+        if accept.take().is_some_and(|accept| accept.send(Ok(())).is_err()) && !request.is_kept {
+            request.cancel.cancel();
+        }
+        let is_keyed = order.key.is_some();
+        let outcome = run(&server, &request, handle, order).await;
+        let mut receipt = request.closing(outcome);
+        if request.is_kept {
+            let saved = receipt.clone();
+            if let Err(refusal) =
+                server.blocking(move |server| Ok(server.requests.receipts.save(&saved, is_keyed)?)).await
+            {
+                receipt.status.warnings.push(format!("the outcome cannot be kept: {refusal}"));
+            }
+        }
+        *request.receipt.lock() = receipt;
+    } else if let Some(refusal) = &refusal {
+        let receipt = request.closing(Err(refusal.clone()));
+        *request.receipt.lock() = receipt;
+    }
+    server.requests.running.lock().remove(&request.id);
+    request.ended.cancel();
+    if let Some(accept) = accept {
+        let _ = accept.send(refusal.map_or(Ok(()), Err));
+    }
+}
+
+/// The session in which to run the order; none if an earlier request has done it all.
+fn begin(server: &Server, request: &Request, order: &Order) -> Result<Option<Arc<Handle>>> {
+    let receipts = &server.requests.receipts;
+    if let Some(earlier) = order.key.as_ref().map_or(Ok(None), |_| receipts.load(request.id))? {
+        earlier.check_same(&order.fingerprint)?;
+        if earlier.status.state == State::Succeeded {
+            if earlier.transaction.is_some_and(|session| order.session != Some(session)) {
+                let message = "the request with this key was part of a transaction of another session";
+                return Err(Error::conflict(message).hint("see whether that committed, and use a new key"));
+            }
+            *request.receipt.lock() = earlier;
+            return Ok(None);
+        }
+        request.receipt.lock().nonce = earlier.nonce;
+    }
+    let statements = split(&order.sql).count();
+    if statements == 0 {
+        return Err(Error::syntax("`sql` holds no statement"));
+    }
+    request.receipt.lock().status.progress.statements = statements;
+    let handle = order.session.map_or_else(|| Handle::new(server, &order.setup), |id| server.sessions.get(id))?;
+    if request.is_kept {
+        let receipt = request.receipt.lock().clone();
+        receipts.save(&receipt, order.key.is_some())?;
+    }
+    Ok(Some(handle))
+}
+
+async fn run(server: &Arc<Server>, request: &Arc<Request>, handle: Arc<Handle>, order: Order) -> Result<(), Refusal> {
+    let (timeout, closed, shared) = (order.timeout, handle.closed.clone(), request.clone());
+    let mut work = std::pin::pin!(async move {
+        let turn = shared.cancel.run_until_cancelled(handle.session.clone().lock_owned()).await;
+        let mut session = turn.ok_or_else(|| Error::cancelled("the statement was cancelled"))?;
+        let script = move |server: &Arc<Server>| {
+            let mut recorder = Recorder::new(&shared, &order);
+            let Order { sql, parameters, trace, key, files: _files, .. } = order;
+            let key = key.map(|key| format!("{key}#{}", shared.receipt.lock().nonce.simple()));
+            let outcome = session.run_on_terms(&sql, Terms::new(parameters, trace, key), &mut recorder, &shared.cancel);
+            handle.note_use(&session);
+            shared.receipt.lock().transaction = session.has_uncommitted().then(|| session.id());
+            // A session of the request's own ends here, off the threads that serve.
+            drop((session, handle));
+            let _ = outcome?;
+            Ok(recorder.finish(&server.service.warehouse)?)
+        };
+        server.blocking(script).await
+    });
+    let timed_out = tokio::select! {
+        outcome = &mut work => return outcome,
+        () = closed.cancelled() => None,
+        () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => timeout,
+    };
+    request.cancel.cancel();
+    // A statement that has passed its commit point succeeds all the same.
+    match (work.await, timed_out) {
+        (Err(refusal), Some(timeout)) if refusal.0.code == ErrorKind::Cancelled => {
+            let mut late =
+                Refusal::from(Error::limit(format!("the request took longer than its timeout of {timeout:?}")));
+            (late.0.line, late.0.column) = (refusal.0.line, refusal.0.column);
+            Err(late)
+        }
+        (outcome, _) => outcome,
+    }
+}

@@ -1,0 +1,97 @@
+//! The catalog and the log as resources.
+
+use std::io::{BufRead, BufReader};
+
+use serde_json::{Value, json};
+
+use crate::home::Home;
+use crate::server::Server;
+
+fn names(page: &Value) -> Vec<&str> {
+    page["items"].as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_table_is_made_loaded_read_and_dropped() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    let (table, odd) = ("/v1/databases/d/tables/t", "it's; \\ ${system:user.name}");
+    assert_eq!(server.post("/v1/databases", json!({ "name": "d", "comment": odd })).0, 201);
+    assert_eq!(server.get("/v1/databases/D").1["comment"], odd);
+    let columns = json!([{ "name": "a", "type": "int", "comment": odd }, { "name": "b`", "type": "array<string>" }]);
+    let keys = json!([{ "name": "p", "type": "string" }]);
+    let new =
+        json!({ "name": "t", "columns": columns, "partition_keys": keys, "delimiter": ",", "format": "textfile" });
+    let (status, answer) = server.post("/v1/databases/d/tables", new.clone());
+    assert_eq!(status, 201, "{answer}");
+    assert_eq!(server.post("/v1/databases/d/tables", new).0, 409);
+    assert_eq!(server.send("PATCH", table, &[], r#"{"properties": {"k": "v"}}"#).0, 200);
+    let shown = server.get(table).1;
+    assert_eq!((&shown["columns"], &shown["properties"]["k"]), (&columns, &json!("v")));
+
+    let upload = |body| server.send("POST", &format!("{table}/files?partition=p=x"), &[("Idempotency-Key", "k")], body);
+    let first = upload("1,a\n2,b\n");
+    assert_eq!(first.0, 201, "{}", first.1);
+    assert_eq!((upload("1,a\n2,b\n"), upload("3,c\n").0), (first, 422));
+    assert_eq!(server.send("POST", &format!("{table}/files?partition=p=x&name=../up"), &[], "1,a\n").0, 400);
+    assert_eq!(server.rows("select p, sum(a) from d.t group by p"), json!([["x", 3]]));
+
+    assert_eq!(server.post(&format!("{table}/partitions"), json!({ "values": { "p": "a/b" } })).0, 201);
+    assert_eq!(server.get(&format!("{table}/partitions/p=a%252Fb")).1["values"]["p"], "a/b");
+    for (path, status) in [
+        (format!("{table}/partitions/p=x"), 200),
+        (format!("{table}/partitions/p=x"), 404),
+        (table.to_owned(), 200),
+        (table.to_owned(), 404),
+        ("/v1/databases/d".to_owned(), 200),
+    ] {
+        assert_eq!(server.send("DELETE", &path, &[], "").0, status, "{path}");
+    }
+    assert_eq!(names(&server.get("/v1/databases").1), ["default"]);
+}
+
+#[test]
+fn partitions_are_filtered_paged_and_waited_for() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    home.sql(
+        "create table t (a int) partitioned by (d int, h int); \
+         alter table t add partition (d=1, h=1) partition (d=1, h=2) partition (d=2, h=1) partition (d=3, h=2)",
+    );
+    let path = "/v1/databases/default/tables/t/partitions";
+    for (query, expected, after) in [
+        ("limit=2", &["d=1/h=1", "d=1/h=2"][..], json!("d=1/h=2")),
+        ("limit=2&after=d=1/h=2", &["d=2/h=1", "d=3/h=2"], Value::Null),
+        ("filter=h=2", &["d=1/h=2", "d=3/h=2"], Value::Null),
+        ("filter=d=1&from=2", &["d=1/h=2"], Value::Null),
+        ("from=2&to=2", &["d=2/h=1"], Value::Null),
+        ("from=3&to=1", &[], Value::Null),
+    ] {
+        let page = server.get(&format!("{path}?{query}")).1;
+        assert_eq!((&names(&page)[..], &page["after"]), (expected, &after), "{query}");
+    }
+    assert_eq!([server.get(&format!("{path}/d=4/h=1?wait=0.05")).0, server.get(&format!("{path}/d=1")).0], [404, 400]);
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| server.get(&format!("{path}/d=4/h=1?wait=60")));
+        home.sql("insert into t partition (d=4, h=1) values (1)");
+        assert_eq!(waiting.join().unwrap().1["name"], "d=4/h=1");
+    });
+}
+
+#[test]
+fn events_are_gapless_and_resume() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    home.sql("create database a; create database b");
+    let page = server.get("/v1/events?after=0&limit=1").1;
+    assert_eq!(
+        (&page["commits"][0]["events"][0]["database_created"]["name"], &page["after"]),
+        (&json!("a"), &json!(1))
+    );
+    assert_eq!(server.get("/v1/events?after=2&wait=0.05").1, json!({ "commits": [], "after": 2 }));
+    assert_eq!(server.get("/v1/events?after=18446744073709551615").0, 404);
+    let stream = server.raw("GET", "/v1/events", &[("Accept", "text/event-stream"), ("Last-Event-ID", "1")], "");
+    home.sql("create database c; create database d");
+    let lines = BufReader::new(stream.into_body().into_reader()).lines().map(Result::unwrap);
+    assert_eq!(lines.filter(|line| line.starts_with("id:")).take(3).collect::<Vec<_>>(), ["id: 2", "id: 3", "id: 4"]);
+}
