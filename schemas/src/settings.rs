@@ -191,6 +191,14 @@ pub struct Settings {
     values: BTreeMap<String, String>,
 }
 
+/// Whether a key's name says that its value is a credential, as `fs.s3a.secret.key` does.
+pub fn is_secret(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    ["password", "passwd", "secret", "token", "credential", "access.key", "account.key"]
+        .iter()
+        .any(|word| key.contains(word))
+}
+
 fn canonical(key: &str) -> &str {
     ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, key)| key)
 }
@@ -241,6 +249,17 @@ impl Settings {
         let key = canonical(key);
         self.values.remove(key);
         self.values.extend(initial.values.get(key).map(|value| (key.to_owned(), value.clone())));
+    }
+
+    pub fn without_secrets(&self) -> Self {
+        Self {
+            values: self
+                .values
+                .iter()
+                .filter(|(key, _)| !is_secret(key))
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+        }
     }
 
     /// Every key that has a value or a default, in order.

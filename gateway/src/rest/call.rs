@@ -83,7 +83,7 @@ async fn answer(
 
 async fn dispatch(operation: Operation, call: Call) -> Reply {
     use Operation as O;
-    use catalog::{changes, partitions};
+    use catalog::{changes, history, partitions};
     match operation {
         O::Run => statements::run(call).await,
         O::ListRequests => Ok(HttpResponse::Ok().json(call.server.requests.running())),
@@ -109,6 +109,13 @@ async fn dispatch(operation: Operation, call: Call) -> Reply {
         O::AddPartition => changes::add_partition(call).await,
         O::ShowPartition => partitions::show(call).await,
         O::DropPartition => changes::drop_partition(call).await,
+        O::History => history::commits(call).await,
+        O::Diff => history::diff(call).await,
+        O::Lineage => history::lineage(call).await,
+        O::Revert => history::revert(call).await,
+        O::RestoreTable => history::restore(call).await,
+        O::UndropTable => history::undrop_table(call).await,
+        O::UndropDatabase => history::undrop_database(call).await,
         O::Events => events::follow(call).await,
         O::Queues => Ok(HttpResponse::Ok().json(call.server.service.engine.queues().describe())),
         O::Metrics => monitoring::metrics(call).await,

@@ -18,6 +18,12 @@ impl Refusal {
         self
     }
 
+    /// For a statement that the client did not write.
+    pub fn without_position(mut self) -> Self {
+        (self.0.line, self.0.column) = (None, None);
+        self
+    }
+
     pub fn draining() -> Self {
         Self::from(Error::busy("the server is shutting down")).with_status(StatusCode::SERVICE_UNAVAILABLE)
     }

@@ -33,7 +33,7 @@ pub struct Handle {
 
 impl Handle {
     pub fn new(server: &Server, request: &SessionRequest) -> Result<Arc<Self>> {
-        let mut settings = server.service.settings.clone();
+        let mut settings = server.service.settings.without_secrets();
         request.settings.iter().try_for_each(|(key, value)| settings.set(key, value))?;
         let mut session = Session::new(&server.service, OWNER, settings, Access::Remote);
         request.variables.iter().for_each(|(name, value)| session.define(name, value));

@@ -139,7 +139,7 @@ pub async fn result(call: Call) -> Reply {
 }
 
 /// JSON with no `limit` is the whole result, or an error.
-async fn rows(
+pub async fn rows(
     server: &Arc<Server>,
     request: Arc<Request>,
     receipt: Receipt,

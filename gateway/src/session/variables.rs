@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use skep_hiveql::MAX_STATEMENT_BYTES;
-use skep_schemas::settings::SUBSTITUTE;
+use skep_schemas::settings::{SUBSTITUTE, is_secret};
 use skep_schemas::{Error, Result, Settings};
 
 use super::Access;
@@ -19,6 +19,7 @@ pub struct Variables {
     system: BTreeMap<String, String>,
     /// Empty for a remote user, since a server's environment can hold its secrets.
     environment: BTreeMap<String, String>,
+    access: Access,
 }
 
 impl Variables {
@@ -36,7 +37,7 @@ impl Variables {
             environment
                 .extend(variables.filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok())));
         }
-        Self { hive: BTreeMap::new(), system, environment }
+        Self { hive: BTreeMap::new(), system, environment, access }
     }
 
     pub fn define(&mut self, name: &str, value: &str) {
@@ -67,19 +68,24 @@ impl Variables {
         }
     }
 
+    /// A server's answers end up in its clients' logs.
+    fn line(&self, key: &str, value: &str) -> String {
+        format!("{key}={}", if self.access == Access::Remote && is_secret(key) { "(hidden)" } else { value })
+    }
+
     /// What `set key` prints.
     pub fn describe(&self, key: &str, settings: &Settings) -> String {
         match settings.text(key).or_else(|| self.get(key, settings)) {
-            Some(value) => format!("{key}={value}"),
+            Some(value) => self.line(key, value),
             None => format!("{key} is undefined"),
         }
     }
 
     /// What `set` prints.
     pub fn list(&self, settings: &Settings) -> Vec<String> {
-        let mut lines: Vec<String> = settings.all().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let mut lines: Vec<String> = settings.all().iter().map(|(key, value)| self.line(key, value)).collect();
         for (prefix, values) in [("hivevar", &self.hive), ("env", &self.environment), ("system", &self.system)] {
-            lines.extend(values.iter().map(|(name, value)| format!("{prefix}:{name}={value}")));
+            lines.extend(values.iter().map(|(name, value)| self.line(&format!("{prefix}:{name}"), value)));
         }
         lines
     }

@@ -11,7 +11,12 @@ use crate::{Properties, Table, TableKind, Version};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct ReadQuery {}
+pub struct ReadQuery {
+    /// Reads the catalog as this version left it.
+    pub version: Option<u64>,
+    /// Reads it as it was at this time, such as `2024-03-01T12:00:00Z`.
+    pub time: Option<String>,
+}
 
 /// Objects as they were at one version.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +97,10 @@ pub struct PartitionsQuery {
     pub after: Option<String>,
     /// The most partitions to give, up to 10,000; by default 1000.
     pub limit: Option<u32>,
+    /// Reads the catalog as this version left it.
+    pub version: Option<u64>,
+    /// Reads it as it was at this time, such as `2024-03-01T12:00:00Z`.
+    pub time: Option<String>,
     /// Seconds to wait if none matches yet.
     pub wait: Option<Seconds>,
 }
@@ -158,6 +167,38 @@ pub struct UploadQuery {
     pub overwrite: bool,
     /// The file's name, whose ending tells its compression; by default `upload`.
     pub name: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HistoryQuery {
+    /// Only the commits of this database, or of `table` in it.
+    pub database: Option<String>,
+    pub table: Option<String>,
+    /// The most commits to give; by default 100.
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct DiffQuery {
+    /// The earlier version; by default 0.
+    pub from: u64,
+    /// By default, the latest.
+    pub to: Option<u64>,
+    /// That of `table`; by default `default`.
+    pub database: Option<String>,
+    /// Only the changes to this table.
+    pub table: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Restoration {
+    pub version: u64,
+    /// Only the partitions with these values.
+    #[serde(default)]
+    pub partition: BTreeMap<String, String>,
 }
 
 /// The answer to a change.

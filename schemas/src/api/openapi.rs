@@ -56,6 +56,7 @@ fn parameters(endpoint: &Endpoint, generator: &mut SchemaGenerator) -> Vec<Value
     for name in endpoint.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
         let schema = match name {
             "id" => json!({ "type": "string", "format": "uuid" }),
+            "version" => json!({ "type": "integer", "minimum": 0 }),
             "database" => json!({ "type": "string", "examples": ["default"] }),
             "table" => json!({ "type": "string", "examples": ["orders"] }),
             _ => json!({ "type": "string", "examples": ["dt=2024-01-01"] }),

@@ -145,6 +145,17 @@ operations! {
     DropPartition = DELETE "/v1/databases/{database}/tables/{table}/partitions/{partition}", "Drop a partition",
         |it| it.changes(200);
 
+    History = GET "/v1/history", "List commits, newest first, as SHOW HISTORY does",
+        |it| it.query::<HistoryQuery>().gives::<StatementResult>(200);
+    Diff = GET "/v1/diff", "List what changed between two versions, as SHOW CHANGES does",
+        |it| it.query::<DiffQuery>().gives::<StatementResult>(200);
+    Lineage = GET "/v1/versions/{version}/lineage", "List what a commit read", |it| it.gives::<StatementResult>(200);
+    Revert = POST "/v1/versions/{version}/revert", "Take a commit back", |it| it.changes(200);
+    RestoreTable = POST "/v1/databases/{database}/tables/{table}/restore", "Make a table as it was at a version",
+        |it| it.body::<Restoration>().changes(200);
+    UndropTable = POST "/v1/databases/{database}/tables/{table}/undrop", "Bring back a dropped table", |it| it.changes(200);
+    UndropDatabase = POST "/v1/databases/{database}/undrop", "Bring back a dropped database", |it| it.changes(200);
+
     Events = GET "/v1/events", "Follow the log, by long poll or as server-sent events",
         |it| it.query::<EventsQuery>().header("Last-Event-ID", "In place of `after`.").gives::<Events>(200)
             .streams("text/event-stream");

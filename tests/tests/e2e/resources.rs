@@ -95,3 +95,26 @@ fn events_are_gapless_and_resume() {
     let lines = BufReader::new(stream.into_body().into_reader()).lines().map(Result::unwrap);
     assert_eq!(lines.filter(|line| line.starts_with("id:")).take(3).collect::<Vec<_>>(), ["id: 2", "id: 3", "id: 4"]);
 }
+
+#[test]
+fn the_past_is_read_and_brought_back() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    let table = "/v1/databases/default/tables/t";
+    server.rows("create table t (a int) partitioned by (p int); insert into t partition (p=1) values (1)");
+    server.rows("create table u as select * from t; drop table t");
+    assert_eq!([server.get(table).0, server.get(&format!("{table}?version=1")).0], [404, 200]);
+    assert_eq!(names(&server.get(&format!("{table}/partitions?version=2")).1), ["p=1"]);
+    assert_eq!(server.get("/v1/databases/default/tables?time=2001-01-01T00:00:00Z").1["items"], json!([]));
+    assert_eq!(server.get("/v1/history?table=t&limit=2").1["rows"][1][0], 2);
+    assert_eq!(server.get("/v1/diff?from=2&to=3").1["rows"], server.rows("show changes from version 2 to 3"));
+    assert!(server.get("/v1/versions/3/lineage").1["rows"][0].to_string().contains("p=1"));
+    for (path, body, rows) in [
+        (format!("{table}/undrop"), Value::Null, 1),
+        (format!("{table}/restore"), json!({ "version": 1 }), 0),
+        ("/v1/versions/6/revert".to_owned(), Value::Null, 1),
+    ] {
+        assert_eq!(server.post(&path, body).0, 200, "{path}");
+        assert_eq!(server.rows("select count(*) from t"), json!([[rows]]), "{path}");
+    }
+}

@@ -236,3 +236,13 @@ fn the_command_prints_the_same_through_a_server() {
         there.err
     );
 }
+
+#[test]
+fn secret_settings_are_not_shown() {
+    let home = Home::new();
+    let server = Server::with(&home, &["javax.jdo.option.ConnectionPassword=hush1"]);
+    let listed = server.rows("set fs.s3a.secret.key=hush2; set hivevar:token=hush3; set").to_string();
+    assert!(listed.contains("fs.s3a.secret.key=(hidden)") && !listed.contains("hush"), "{listed}");
+    let name = "${javax.jdo.option.ConnectionPassword}";
+    assert_eq!(server.rows(&format!("select '{name}'")), json!([[name]]));
+}

@@ -10,17 +10,18 @@ use skep_schemas::api::{
     Changed, DropQuery, NewDatabase, NewPartition, NewTable, PropertiesChange, ResultColumn, SessionRequest,
     UploadQuery,
 };
-use skep_schemas::settings::{HTTP_MAX_RESULT, HTTP_MAX_UPLOAD, IGNORE_MISSING, SUBSTITUTE};
+use skep_schemas::settings::{HTTP_MAX_RESULT, HTTP_MAX_UPLOAD, IGNORE_MISSING, SUBSTITUTE, UNIQUE_COLUMN_NAMES};
 use skep_schemas::{Error, Properties, Result};
 use tempfile::TempDir;
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 use super::partitions::pairs;
 use crate::rest::call::{Call, Reply};
+use crate::rest::problem::Refusal;
 use crate::rest::requests::{Order, fingerprint, submit};
 use crate::rest::statements::outcome;
 
-fn name(name: &str) -> String {
+pub(super) fn name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
@@ -37,7 +38,7 @@ fn properties(words: &str, properties: &Properties) -> String {
     if list.is_empty() { list } else { format!(" {words} ({list})") }
 }
 
-fn partition(values: impl IntoIterator<Item = (String, String)>) -> String {
+pub(super) fn partition(values: impl IntoIterator<Item = (String, String)>) -> String {
     format!(
         "PARTITION ({})",
         values.into_iter().map(|(key, value)| format!("{} = {}", name(&key), text(&value))).join(", ")
@@ -55,12 +56,23 @@ fn columns(columns: &[ResultColumn]) -> Result<String> {
     Ok(format!("({})", columns.iter().map(column).collect::<Result<Vec<_>>>()?.join(", ")))
 }
 
-fn table(call: &Call) -> String {
+pub(super) fn table(call: &Call) -> String {
     format!("{}.{}", name(&call.part("database")), name(&call.part("table")))
 }
 
-async fn apply(call: &Call, sql: String, status: StatusCode) -> Reply {
+pub(super) async fn apply(call: &Call, sql: String, status: StatusCode) -> Reply {
     apply_with(call, fingerprint(&sql), sql, None, status).await
+}
+
+pub(super) fn order(call: &Call, sql: String) -> Order {
+    let settings = [SUBSTITUTE.key, IGNORE_MISSING.key, UNIQUE_COLUMN_NAMES.key]
+        .map(|key| (key.to_owned(), "false".to_owned()))
+        .into();
+    let (setup, room) = (
+        SessionRequest { settings, ..SessionRequest::default() },
+        call.server.service.settings.get(&HTTP_MAX_RESULT).0,
+    );
+    Order { sql, setup, trace: call.trace.clone(), room, ..Order::default() }
 }
 
 async fn apply_with(
@@ -70,23 +82,9 @@ async fn apply_with(
     files: Option<TempDir>,
     status: StatusCode,
 ) -> Reply {
-    let settings = [SUBSTITUTE.key, IGNORE_MISSING.key].map(|key| (key.to_owned(), "false".to_owned())).into();
-    let order = Order {
-        sql,
-        fingerprint,
-        files,
-        setup: SessionRequest { settings, ..SessionRequest::default() },
-        key: call.idempotency_key()?,
-        trace: call.trace.clone(),
-        room: call.server.service.settings.get(&HTTP_MAX_RESULT).0,
-        ..Order::default()
-    };
+    let order = Order { fingerprint, files, key: call.idempotency_key()?, ..order(call, sql) };
     let request = submit(&call.server, order).await?;
-    let done = outcome(&request).await.map_err(|mut refusal| {
-        // The client has not seen the statement.
-        (refusal.0.line, refusal.0.column) = (None, None);
-        refusal
-    })?;
+    let done = outcome(&request).await.map_err(Refusal::without_position)?;
     let changed = Changed { version: done.status.version.unwrap_or_default(), warnings: done.status.warnings };
     Ok(HttpResponse::build(status).json(changed))
 }

@@ -1,14 +1,15 @@
 //! `/v1/databases`: the catalog as resources. Reads go to a snapshot, and changes become the statements that make them.
 
 pub mod changes;
+pub mod history;
 pub mod partitions;
 
 use actix_web::HttpResponse;
 use parking_lot::Mutex;
 use serde::Serialize;
 use skep_schemas::api::{Listing, ReadQuery, TableInfo};
-use skep_schemas::{Result, TableName};
-use skep_warehouse::{Snapshot, Warehouse};
+use skep_schemas::{Error, Result, TableName, Version};
+use skep_warehouse::{Moment, Snapshot, Warehouse};
 
 use super::call::{Call, Reply};
 
@@ -17,7 +18,10 @@ use super::call::{Call, Reply};
 pub struct Reader(Mutex<Option<Snapshot>>);
 
 impl Reader {
-    fn snapshot(&self, warehouse: &Warehouse) -> Result<Snapshot> {
+    fn snapshot(&self, warehouse: &Warehouse, moment: Option<Moment>) -> Result<Snapshot> {
+        if let Some(moment) = moment {
+            return warehouse.snapshot()?.as_of(moment);
+        }
         let (latest, mut shared) = (warehouse.version()?, self.0.lock());
         match &*shared {
             Some(snapshot) if snapshot.version() >= latest => Ok(snapshot.clone()),
@@ -31,14 +35,25 @@ impl Reader {
     }
 }
 
+fn moment(version: Option<u64>, time: Option<&str>) -> Result<Option<Moment>> {
+    match (version, time.map(chrono::DateTime::parse_from_rfc3339)) {
+        (version, None) => Ok(version.map(Version).map(Moment::Version)),
+        (None, Some(Ok(time))) => Ok(Some(Moment::Time(time.timestamp_millis()))),
+        (None, Some(Err(_))) => Err(Error::invalid("`time` is written as 2024-03-01T12:00:00Z")),
+        (Some(_), Some(_)) => Err(Error::invalid("give `version` or `time`, not both")),
+    }
+}
+
 fn table_name(call: &Call) -> TableName {
     TableName { database: call.part("database").to_lowercase(), table: call.part("table").to_lowercase() }
 }
 
 async fn read<T: Serialize + Send + 'static>(call: Call, look: fn(&Snapshot, &TableName) -> Result<T>) -> Reply {
-    let (ReadQuery {}, name) = (call.query()?, table_name(&call));
-    let found =
-        call.server.blocking(move |server| Ok(look(&server.reader.snapshot(&server.service.warehouse)?, &name)?));
+    let (ReadQuery { version, time }, name) = (call.query()?, table_name(&call));
+    let moment = moment(version, time.as_deref())?;
+    let found = call
+        .server
+        .blocking(move |server| Ok(look(&server.reader.snapshot(&server.service.warehouse, moment)?, &name)?));
     Ok(HttpResponse::Ok().json(found.await?))
 }
 

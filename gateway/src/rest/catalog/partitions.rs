@@ -9,7 +9,7 @@ use skep_schemas::{Error, Partition, Result, Table, TableName};
 use skep_warehouse::{PartitionRange, Snapshot};
 use tokio::time::Instant;
 
-use super::table_name;
+use super::{moment, table_name};
 use crate::rest::call::{Call, Reply};
 use crate::rest::events::changes;
 use crate::rest::problem::Refusal;
@@ -86,11 +86,15 @@ fn page(
 
 async fn await_page(call: &Call, query: PartitionsQuery, is_whole: bool) -> Result<Listing<PartitionInfo>, Refusal> {
     let deadline = Instant::now() + query.wait.unwrap_or_default().duration();
+    let moment = moment(query.version, query.time.as_deref())?;
+    if moment.is_some() && query.wait.is_some() {
+        return Err(Error::invalid("there is no waiting for the past to change").into());
+    }
     let asked = Arc::new((table_name(call), query));
     loop {
         let asked = asked.clone();
         let look = call.server.blocking(move |server| {
-            Ok(page(&server.reader.snapshot(&server.service.warehouse)?, &asked.0, &asked.1, is_whole)?)
+            Ok(page(&server.reader.snapshot(&server.service.warehouse, moment)?, &asked.0, &asked.1, is_whole)?)
         });
         let page = look.await?;
         if !page.items.is_empty() || !changes(&call.server, page.version, deadline).await {
