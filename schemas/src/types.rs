@@ -43,6 +43,19 @@ pub struct StructField {
     pub ty: HiveType,
 }
 
+/// What an INTERVAL is written in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IntervalUnit {
+    YearToMonth,
+    DayToSecond,
+    Year,
+    Month,
+    Day,
+    Hour,
+    Minute,
+    Second,
+}
+
 impl HiveType {
     pub fn is_integer(&self) -> bool {
         matches!(self, Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt)

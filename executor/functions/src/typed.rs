@@ -3,6 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
+pub use skep_schemas::types::IntervalUnit;
 use skep_schemas::types::MAX_DECIMAL_PRECISION;
 use skep_schemas::{Error, HiveType, Result};
 
@@ -16,18 +17,6 @@ use crate::{CallContext, arrow_type, cast, text};
 pub struct Typed {
     pub expr: Expr,
     pub ty: HiveType,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum IntervalUnit {
-    YearToMonth,
-    DayToSecond,
-    Year,
-    Month,
-    Day,
-    Hour,
-    Minute,
-    Second,
 }
 
 fn malformed(what: &str, text: &str, form: &str) -> Error {

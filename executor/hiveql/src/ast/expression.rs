@@ -1,5 +1,6 @@
 //! Expressions. Parentheses leave no node.
 
+pub use skep_schemas::types::IntervalUnit;
 use skep_schemas::{HiveType, Span};
 
 use super::{Ident, OrderItem, Query};
@@ -167,18 +168,6 @@ pub enum IsTest {
     Null,
     True,
     False,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum IntervalUnit {
-    YearToMonth,
-    DayToSecond,
-    Year,
-    Month,
-    Day,
-    Hour,
-    Minute,
-    Second,
 }
 
 #[derive(Debug, Clone)]

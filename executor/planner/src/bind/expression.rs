@@ -1,7 +1,7 @@
 //! Expressions. Their types and casts come from `skep-functions`; here are only their names and their shape.
 
-use skep_functions::{IntervalUnit, Typed};
-use skep_hiveql::ast::{self, Expr, ExprKind, Ident, IsTest, Literal, NumberKind, UnaryOperator};
+use skep_functions::Typed;
+use skep_hiveql::ast::{Expr, ExprKind, Ident, IsTest, Literal, NumberKind, UnaryOperator};
 use skep_schemas::{Error, Result};
 
 use super::scope::Scope;
@@ -62,7 +62,7 @@ impl Planner<'_> {
             ExprKind::Call(call) => return self.function(call, scope, plan),
             ExprKind::Cast(value, ty) => return skep_functions::cast(self.expr(value, scope, plan)?, ty, self.call),
             ExprKind::Interval(value, unit) => {
-                return Typed::interval(self.expr(value, scope, plan)?, interval_unit(*unit), self.call);
+                return Typed::interval(self.expr(value, scope, plan)?, *unit, self.call);
             }
             ExprKind::Subquery(query) => return self.scalar_subquery(query, scope, plan),
             ExprKind::Exists(query) => return self.exists(query, scope, plan),
@@ -155,18 +155,5 @@ fn suffix(kind: NumberKind) -> &'static str {
         NumberKind::BigInt => "L",
         NumberKind::Decimal => "BD",
         NumberKind::Double => "D",
-    }
-}
-
-fn interval_unit(unit: ast::IntervalUnit) -> IntervalUnit {
-    match unit {
-        ast::IntervalUnit::YearToMonth => IntervalUnit::YearToMonth,
-        ast::IntervalUnit::DayToSecond => IntervalUnit::DayToSecond,
-        ast::IntervalUnit::Year => IntervalUnit::Year,
-        ast::IntervalUnit::Month => IntervalUnit::Month,
-        ast::IntervalUnit::Day => IntervalUnit::Day,
-        ast::IntervalUnit::Hour => IntervalUnit::Hour,
-        ast::IntervalUnit::Minute => IntervalUnit::Minute,
-        ast::IntervalUnit::Second => IntervalUnit::Second,
     }
 }
