@@ -6,6 +6,10 @@ create function doubled as 'twice';
 select shout('a'), doubled('4');
 --> A	8
 
+create temporary macro square(x double) x * x;
+select square(rand());
+--> FAILED: anew for each use
+
 -- Text goes to a program and comes back unchanged, whatever is in it.
 create temporary function echo as 'program:cat';
 select echo(s) <=> s from t;

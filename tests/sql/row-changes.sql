@@ -30,6 +30,10 @@ select * from t order by id;
 --> 3	NULL	z	a
 --> 9	90	new	c
 
+update t set note = default where id = 3;
+select note from t where id = 3;
+--> new
+
 insert into s values (2, 6);
 merge into t using s on t.id = s.id when matched then update set v = s.v;
 --> FAILED: more than one row of its source
@@ -45,7 +49,8 @@ select count(*) from t;
 --> 0
 
 -- Updated and inserted rows can go to one directory, and to one bucket.
-create table b (id int, v int) clustered by (id) into 2 buckets tblproperties ('transactional' = 'true');
+create table b (id int, v int) clustered by (id) into 2 buckets stored as parquet
+tblproperties ('transactional' = 'true');
 insert into b values (1, 0), (2, 0), (3, 0);
 merge into b using (select explode(array(1, 2, 4, 5, 6)) as id) n on b.id = n.id
 when matched then update set v = 1 when not matched then insert values (n.id, 2);
@@ -54,8 +59,13 @@ select concat_ws(' ', sort_array(collect_list(concat(id, ':', v)))) from b;
 --> 11:1 1:1 21:1 2:1 3:0 4:2 5:2 6:2
 
 -- A partition that would not read the new column back is not updated.
-create table old (a int) partitioned by (p int) tblproperties ('transactional' = 'true');
+create table old (a int) partitioned by (p int);
 insert into old partition (p = 1) values (1);
 alter table old add columns (b int);
+alter table old set tblproperties ('transactional' = 'true');
+--> FAILED: must be stored as PARQUET or ORC
+
+alter table old set fileformat parquet;
+alter table old set tblproperties ('transactional' = 'true');
 update old set b = 2;
 --> FAILED: still has the table's former columns

@@ -36,13 +36,12 @@ pub fn rows(context: &mut Context, name: &ObjectName, filter: Option<&ast::Expr>
 }
 
 fn check(table: &Table) -> Result<()> {
-    let is = |key: &str, value: &str| table.properties.get(key).is_some_and(|set| set.eq_ignore_ascii_case(value));
-    if is("transactional", "true") && !is("transactional_properties", "insert_only") {
+    if commands::changes_rows(table) {
         return Ok(());
     }
     let error =
         Error::invalid(format!("{} is not transactional, so its rows cannot be updated or deleted", table.name));
-    Err(error.hint(format!("ALTER TABLE {} SET TBLPROPERTIES ('transactional'='true')", table.name)))
+    Err(error.hint("store it as PARQUET, with TBLPROPERTIES ('transactional'='true')"))
 }
 
 fn run(context: &mut Context, change: &Modification) -> Result<()> {

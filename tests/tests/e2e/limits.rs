@@ -26,7 +26,7 @@ fn long_and_deep_statements_run_or_are_refused() {
         (format!("select {}", nest("(", "1", ")", 100_000)), Err("1000")),
         (
             format!("create temporary macro twice(x int) x + x; select {} from t", nest("twice(", "k", ")", 40)),
-            Err("repeats its operands"),
+            Err("expands to more than"),
         ),
         (format!("select 1 from t {}", each(1001, " ", |n| format!("join t t{n}"))), Err("1000 joins")),
     ];

@@ -1,11 +1,11 @@
 //! Which function a name means: a macro, a built-in, or one that CREATE FUNCTION has bound to either or to a program.
 
 use skep_functions::{Kind, Typed};
-use skep_hiveql::ast::{Call, Ident};
+use skep_hiveql::ast::{Call, ExprKind, Ident};
 use skep_schemas::{Error, Result};
 
 use super::scope::{Names, Scope};
-use super::{Planner, within};
+use super::{Planner, walk, within};
 use crate::Macro;
 use crate::definitions::PROGRAM;
 use crate::plan::Plan;
@@ -87,6 +87,18 @@ impl Planner<'_> {
             return Err(Error::invalid(format!("the macro {name} takes {wanted} arguments, not {}", arguments.len())));
         }
         let values = definition.parameters.iter().zip(arguments).map(|(parameter, argument)| {
+            let mut uses = 0;
+            walk::visit(&definition.body, &mut |part| {
+                uses += usize::from(matches!(&part.kind, ExprKind::Column(used) if used.name == parameter.name));
+                true
+            });
+            if uses > 1 && argument.expr.is_volatile() {
+                let error = Error::unsupported(format!(
+                    "the macro {name} would draw its random argument {} anew for each use",
+                    parameter.name
+                ));
+                return Err(error.hint("compute it in a subquery"));
+            }
             Ok((parameter.name.as_str(), skep_functions::assign(argument, &parameter.ty, self.call)?))
         });
         let names = Names::of_values(values.collect::<Result<Vec<_>>>()?);

@@ -11,7 +11,6 @@ use crate::plan::Plan;
 impl Planner<'_> {
     /// A subquery in `expr` is joined to `plan`.
     pub(super) fn expr(&mut self, expr: &Expr, scope: Scope, plan: &mut Plan) -> Result<Typed> {
-        self.written += 1;
         if let Some(key) = self.grouping_key(expr, scope) {
             return Ok(key);
         }

@@ -22,13 +22,11 @@ mod window;
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use hashbrown::HashMap;
 use skep_functions::{CallContext, Typed};
 use skep_hiveql::{MAX_NESTING, ast};
-use skep_operators::IntoSkep;
 use skep_schemas::catalog::BucketingVersion;
 use skep_schemas::partition::DEFAULT_PARTITION;
 use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, settings};
@@ -50,10 +48,6 @@ use crate::plan::{Node, Plan, Slot, Slots};
 const MAX_EXPANSION_DEPTH: usize = 200;
 /// How many times they may be expanded in one statement, which would otherwise double with each level.
 const MAX_EXPANSIONS: usize = 10_000;
-/// A macro can repeat its argument, and nesting it then doubles an expression with each level. It may have
-/// this many parts, and [`PARTS_PER_WRITTEN`] for each that was written.
-const MAX_PARTS: usize = 100_000;
-const PARTS_PER_WRITTEN: usize = 8;
 
 /// Plans one statement.
 pub struct Planner<'a> {
@@ -72,8 +66,6 @@ pub struct Planner<'a> {
     ctes: Vec<Cte>,
     depth: usize,
     expansions: usize,
-    /// How many parts of expressions have been bound.
-    written: usize,
     /// That of the first table read, which Hive also uses for DISTRIBUTE BY.
     bucketing: Option<BucketingVersion>,
     loose_files: Option<(Arc<Table>, Vec<DataFile>)>,
@@ -183,7 +175,7 @@ impl<'a> Planner<'a> {
             ctes: Vec::new(),
             depth: 0,
             expansions: 0,
-            written: 0,
+
             bucketing: None,
             loose_files: None,
             runs_programs: false,
@@ -276,14 +268,7 @@ impl<'a> Planner<'a> {
     }
 
     fn apply(&self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
-        let value = skep_functions::call(name, arguments, self.call)?;
-        let mut room = MAX_PARTS + PARTS_PER_WRITTEN * self.written;
-        if value.expr.exists(|_| Ok(room.checked_sub(1).map(|left| room = left).is_none())).skep()? {
-            let error =
-                Error::limit(format!("this expression repeats its operands until it has over {MAX_PARTS} parts"));
-            return Err(error.hint("compute the inner ones in a subquery"));
-        }
-        Ok(value)
+        skep_functions::call(name, arguments, self.call)
     }
 
     /// Gives `value` a slot in `plan`.

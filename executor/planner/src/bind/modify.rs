@@ -88,7 +88,9 @@ impl Planner<'_> {
             let mut seen = HashSet::new();
             for (column, value) in assignments {
                 let (name, old) = updatable(&change.table, column, &own, seen.insert(&column.name))?;
-                let new = skep_functions::assign(self.plain(value, &all)?, &old.ty, self.call);
+                let stored =
+                    change.table.columns().find(|stored| stored.name == name).map(|stored| (&*change.table, stored));
+                let new = skep_functions::assign(self.value_for(value, stored, &all)?, &old.ty, self.call);
                 let new = new.map_err(|error| error.at(value.span))?.expr;
                 let chosen = datafusion::logical_expr::Case::new(
                     None,

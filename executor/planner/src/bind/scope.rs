@@ -169,7 +169,7 @@ impl<'s> Scope<'s> {
 
     /// The value of an input column, which after GROUP BY must be a key.
     pub fn value(&self, column: &Name) -> Result<Typed> {
-        let Some(grouped) = self.grouped else { return Ok(column.value.clone()) };
+        let Some(grouped) = self.grouped else { return column.value.copy() };
         grouped.key(&column.value).ok_or_else(|| {
             let error = Error::invalid(format!("{} is not in GROUP BY", column.name));
             error.hint(match grouped.numbered {

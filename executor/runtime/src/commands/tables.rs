@@ -167,6 +167,15 @@ pub(super) fn is_set(table: &Table, property: &str) -> bool {
     table.properties.get(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
+/// Whether the table takes UPDATE, DELETE and MERGE.
+pub(crate) fn changes_rows(table: &Table) -> bool {
+    is_set(table, "transactional")
+        && !table
+            .properties
+            .get("transactional_properties")
+            .is_some_and(|kind| kind.eq_ignore_ascii_case("insert_only"))
+}
+
 /// Derives what follows from a table's properties and SerDe, and checks the whole definition.
 pub(super) fn settle(table: &mut Table) -> Result<()> {
     if matches!(table.kind, TableKind::Managed | TableKind::External) {
@@ -174,6 +183,12 @@ pub(super) fn settle(table: &mut Table) -> Result<()> {
     }
     if table.kind == TableKind::External && is_set(table, "transactional") {
         return Err(Error::invalid(format!("{} is external, so it cannot be transactional", table.name)));
+    }
+    let is_columnar =
+        skep_storage::Classes::of(&table.storage).is_some_and(|format| ["ORC", "PARQUET"].contains(&format.name));
+    if changes_rows(table) && !is_columnar {
+        let error = Error::invalid(format!("{} is transactional, so it must be stored as PARQUET or ORC", table.name));
+        return Err(error.hint("if it only takes inserts, add 'transactional_properties'='insert_only'"));
     }
     if let Some(version) =
         table.properties.get(BUCKETING_VERSION).filter(|version| !["1", "2"].contains(&version.as_str()))
