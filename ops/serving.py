@@ -1,0 +1,240 @@
+#!/usr/bin/env python3
+"""Measures how a server shares its cores, how soon it cancels, and how many requests it answers.
+
+ops/serving.py --bin target/release/skep [--seconds 10] [--soak 600] [PART ...]
+
+It starts a server of its own, on loopback and in a temporary home. The clients share its cores.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+QUEUES = {
+    "default": {},
+    "three": {"share": 3},
+    "one": {"share": 1},
+    "quick": {"share": 3},
+    "small": {"memory": "16MB", "running": 1},
+    "narrow": {"running": 1, "waiting": 2},
+}
+HEAVY = "select max(hash(s, a, b)) from big lateral view explode(split(space(299), ' ')) x as a " + (
+    "lateral view explode(split(space(299), ' ')) y as b"
+)
+SCAN = "select count(*), sum(n) from big where s like '%77%'"
+CLIENTS = 64
+
+
+@dataclass
+class Server:
+    pid: int
+    port: int
+    token: str
+    seconds: float
+    soak: float
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self) -> float:
+        return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+@dataclass
+class Client:
+    """One connection. It speaks HTTP itself, since a library would take more of the cores than the server."""
+
+    token: str
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    async def send(self, method: str, path: str, body: object = None) -> tuple[int, bytes, bytes]:
+        text = "" if body is None else json.dumps(body)
+        head = f"{method} {path} HTTP/1.1\r\nHost: skep\r\nAuthorization: Bearer {self.token}\r\n"
+        self.writer.write(f"{head}Content-Length: {len(text)}\r\n\r\n{text}".encode())
+        headers = await self.reader.readuntil(b"\r\n\r\n")
+        length = int(headers.partition(b"content-length: ")[2].partition(b"\r")[0] or 0)
+        return int(headers[9:12]), headers, await self.reader.readexactly(length)
+
+    async def ask(self, method: str, path: str, body: object = None) -> bytes:
+        status, _, content = await self.send(method, path, body)
+        if status >= 300:
+            raise RuntimeError(f"{method} {path}: {content.decode()}")
+        return content
+
+    async def sql(self, sql: str, queue: str = "default", **more: object) -> Any:
+        body = {"sql": sql, "settings": {"mapreduce.job.queuename": queue}, **more}
+        return json.loads(await self.ask("POST", "/v1/statements", body))
+
+
+@asynccontextmanager
+async def connect(server: Server) -> AsyncIterator[Client]:
+    client = Client(server.token, *await asyncio.open_connection("127.0.0.1", server.port))
+    try:
+        yield client
+    finally:
+        client.writer.close()
+
+
+async def once(server: Server, method: str, path: str) -> Any:
+    async with connect(server) as client:
+        return json.loads(await client.ask(method, path))
+
+
+@asynccontextmanager
+async def flood(server: Server, *queues: str) -> AsyncIterator[None]:
+    """Keeps one long statement running in each of the queues."""
+    async with connect(server) as client:
+        started = [await client.sql(HEAVY, queue, wait=0.1, timeout=600) for queue in queues]
+    try:
+        yield
+    finally:
+        for status in started:
+            if (await once(server, "POST", f"/v1/statements/{status['id']}/cancel"))["state"] != "cancelled":
+                raise RuntimeError("a statement of the flood ended early")
+
+
+async def accounts(server: Server) -> dict[str, float]:
+    queues = await once(server, "GET", "/v1/queues")
+    return {queue["name"]: sum(user["cpu_seconds"] for user in queue["users"].values()) for queue in queues}
+
+
+async def shares(server: Server) -> None:
+    for each in (4, 1):
+        async with flood(server, *["three", "one"] * each):
+            before = await accounts(server)
+            await asyncio.sleep(server.seconds)
+            after = await accounts(server)
+        ratio = (after["three"] - before["three"]) / (after["one"] - before["one"])
+        print(f"shares of 3:1, with {each} statements in each queue: {ratio:.2f}:1")
+    async with flood(server, "one", "one"):
+        start = server.cpu_seconds()
+        await asyncio.sleep(server.seconds)
+        used = (server.cpu_seconds() - start) / server.seconds / len(os.sched_getaffinity(0))
+    print(f"one queue alone: {used:.0%} of the machine")
+
+
+async def latency(server: Server) -> None:
+    async def sample() -> list[float]:
+        times = []
+        async with connect(server) as client:
+            for _ in range(int(server.seconds * 10)):
+                start = time.perf_counter()
+                await client.sql(SCAN, "quick")
+                times.append((time.perf_counter() - start) * 1000)
+        return times
+
+    idle = statistics.median(await sample())
+    async with flood(server, *["three"] * 16):
+        worst = statistics.quantiles(await sample(), n=100, method="inclusive")[98]
+    print(f"a scan of {idle:.0f} ms, beside a flooded queue of equal share: p99 {worst:.0f} ms, {worst / idle:.1f}x")
+
+
+async def cancel(server: Server) -> None:
+    times = []
+    for _ in range(20):
+        async with flood(server, "default"):
+            start = time.perf_counter()
+        times.append((time.perf_counter() - start) * 1000)
+    print(f"cancel, until all its work has ended: at most {max(times):.0f} ms of 20")
+
+
+async def limits(server: Server) -> None:
+    async with connect(server) as greedy, connect(server) as other:
+        body = {"sql": "select count(*) from big a join big b on a.s = b.s", "settings": {"tez.queue.name": "small"}}
+        (status, _, problem), _ = await asyncio.gather(greedy.send("POST", "/v1/statements", body), other.sql(SCAN))
+        print(f"past its memory budget: {status}, {json.loads(problem).get('hint')}; the scan beside it succeeded")
+        async with flood(server, *["narrow"] * 3):
+            body = {"sql": SCAN, "settings": {"tez.queue.name": "narrow"}, "timeout": 5}
+            status, headers, _ = await other.send("POST", "/v1/statements", body)
+        print(f"a full queue: {status}, {'with' if b'retry-after' in headers else 'WITHOUT'} Retry-After")
+
+
+async def rate(server: Server, seconds: float, request: Callable[[Client, int], Awaitable[object]]) -> float:
+    start, count = time.perf_counter(), 0
+
+    async def work(number: int) -> None:
+        nonlocal count
+        async with connect(server) as client:
+            while time.perf_counter() < start + seconds:
+                await request(client, number)
+                count += 1
+
+    await asyncio.gather(*map(work, range(CLIENTS)))
+    return count / (time.perf_counter() - start)
+
+
+async def throughput(server: Server) -> None:
+    async with connect(server) as client:
+        sessions = [json.loads(await client.ask("POST", "/v1/sessions"))["id"] for _ in range(1000)]
+        await client.sql(";".join(f"create table t{number} (a int)" for number in range(CLIENTS)))
+
+    async def read(client: Client, number: int) -> None:
+        await client.ask("GET", f"/v1/databases/default/tables/t{number}")
+
+    async def commit(client: Client, number: int) -> None:
+        sql = f"alter table t{number} set tblproperties ('n' = '{time.perf_counter_ns()}')"
+        await client.ask("POST", "/v1/statements", {"sql": sql, "session": sessions[number]})
+
+    async def mixed(client: Client, number: int) -> None:
+        await (commit if number % 2 else read)(client, number)
+
+    print(f"with 1000 sessions open and {CLIENTS} clients: {await rate(server, server.seconds, read):.0f} reads/s")
+    print(f"the same: {await rate(server, server.seconds, commit):.0f} durable commits/s")
+    sizes = []
+    for _ in range(10 if server.soak else 0):
+        await rate(server, server.soak / 10, mixed)
+        sizes.append(f"{server.megabytes():.0f}")
+    if sizes:
+        print(f"resident MB over {server.soak:.0f} s of both: {' '.join(sizes)}")
+
+
+PARTS = {part.__name__: part for part in (shares, latency, cancel, limits, throughput)}
+
+
+async def measure(server: Server, parts: list[str], rows: int) -> None:
+    async with connect(server) as client:
+        await client.sql(f"""
+            create table big as select a * 1000 + b n, concat('row ', a * 1000 + b) s from (select 1) t
+            lateral view posexplode(split(space({rows // 1000 - 1}), ' ')) x as a, p
+            lateral view posexplode(split(space(999), ' ')) y as b, q""")
+    for part in parts:
+        await PARTS[part](server)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--bin", default="skep")
+    parser.add_argument("--seconds", type=float, default=10, help="the length of each measurement")
+    parser.add_argument("--soak", type=float, default=600, help="the length of the soak, or 0")
+    parser.add_argument("--rows", type=int, default=2_000_000, help="the size of the scanned table")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "queues.json").write_text(json.dumps({"queues": QUEUES}))
+        command = [shutil.which(options.bin) or options.bin, "serve", "--hiveconf", "skep.http.port=0"]
+        with subprocess.Popen(command, env={"SKEP_HOME": home}, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert process.stderr
+                port = int(process.stderr.readline().split(";")[0].rsplit(":", 1)[1])
+                token = Path(home, "token").read_text().strip()
+                server = Server(process.pid, port, token, options.seconds, options.soak)
+                asyncio.run(measure(server, options.parts or list(PARTS), options.rows))
+            finally:
+                process.kill()
+
+
+if __name__ == "__main__":
+    main()
