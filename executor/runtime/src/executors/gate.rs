@@ -6,14 +6,15 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::Poll;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -127,38 +128,21 @@ impl Pass {
         Self(Arc::new(Holder { gate, path, priority, is_capped, usage, _statement: statement }))
     }
 
-    fn line_up(&self) -> Option<oneshot::Receiver<Turn>> {
-        let Holder { gate, path, priority, is_capped, .. } = &*self.0;
-        (*is_capped || gate.busy.load(Ordering::Relaxed) > 1).then(|| {
-            let (sender, receiver) = oneshot::channel();
-            gate.update(|state, layout, now| state.shares.push(layout, path, *priority, sender, now));
-            receiver
-        })
-    }
-
     pub fn admit<F: Future + Send + 'static>(self, future: F) -> impl Future<Output = F::Output> + Send {
+        let seat = Seat { holder: Arc::downgrade(&self.0), place: Mutex::new(Place::Away), task: AtomicWaker::new() };
         // The future is dropped before the pass, so that nothing of it outlives the statement.
-        let mut owned = (Box::pin(future), self);
-        let mut place: Option<oneshot::Receiver<Turn>> = None;
+        let mut owned = (Taken(Arc::new(seat)), Box::pin(future), self);
         std::future::poll_fn(move |task| {
-            let (future, pass) = &mut owned;
-            if place.is_none() {
-                place = pass.line_up();
-                // Waiting behind the other runnable futures brings them all to the gate, where shares decide.
-                if place.is_some() {
-                    task.waker().wake_by_ref();
-                    return Poll::Pending;
-                }
-            }
-            let mut turn = None;
-            if let Some(waiting) = &mut place {
-                turn = std::task::ready!(waiting.poll_unpin(task)).ok();
-                place = None;
-            }
+            let (Taken(seat), future, pass) = &mut owned;
+            let turn = std::task::ready!(seat.await_turn(&pass.0, task));
             let (_entered, start) = (Entered(CURRENT.replace(Some(pass.clone()))), Instant::now());
-            let poll = future.as_mut().poll(task);
+            let poll = future.as_mut().poll(&mut Context::from_waker(&Waker::from(seat.clone())));
             let time = start.elapsed();
             pass.0.usage.add(time, 0);
+            let before = std::mem::replace(&mut *seat.place.lock(), Place::Away);
+            if poll.is_pending() && matches!(before, Place::Running { is_woken: true }) {
+                seat.wake_by_ref();
+            }
             if let Some(gate) = turn.and_then(|mut turn| turn.0.take()) {
                 gate.update(|state, layout, now| {
                     state.shares.charge(layout, &pass.0.path, time.as_secs_f64(), now);
@@ -167,6 +151,77 @@ impl Pass {
             }
             poll
         })
+    }
+}
+
+/// A future's waker. It puts the future in line as soon as it can go on, and not when the runtime gets round to it, so
+/// that each turn is given in view of all that want it, the future that had the last included.
+struct Seat {
+    holder: Weak<Holder>,
+    place: Mutex<Place>,
+    task: AtomicWaker,
+}
+
+enum Place {
+    Away,
+    InLine(oneshot::Receiver<Turn>),
+    Running { is_woken: bool },
+    Gone,
+}
+
+/// Wakers can outlive their future, and must not keep a turn for it.
+struct Taken(Arc<Seat>);
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        *self.0.place.lock() = Place::Gone;
+    }
+}
+
+impl Holder {
+    fn line_up(&self) -> Place {
+        let Self { gate, path, priority, is_capped, .. } = self;
+        if !is_capped && gate.busy.load(Ordering::Relaxed) < 2 {
+            return Place::Away;
+        }
+        let (sender, receiver) = oneshot::channel();
+        gate.update(|state, layout, now| state.shares.push(layout, path, *priority, sender, now));
+        Place::InLine(receiver)
+    }
+}
+
+impl Seat {
+    /// None where no turn is needed.
+    fn await_turn(&self, holder: &Holder, task: &mut Context) -> Poll<Option<Turn>> {
+        self.task.register(task.waker());
+        let mut place = self.place.lock();
+        if matches!(*place, Place::Away) {
+            *place = holder.line_up();
+        }
+        let turn = match &mut *place {
+            Place::InLine(turn) => std::task::ready!(turn.poll_unpin(task)).ok(),
+            _ => None,
+        };
+        *place = Place::Running { is_woken: false };
+        Poll::Ready(turn)
+    }
+}
+
+impl Wake for Seat {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let (holder, mut place) = (self.holder.upgrade(), self.place.lock());
+        match (&mut *place, &holder) {
+            (Place::Running { is_woken }, _) => *is_woken = true,
+            (Place::Away, Some(holder)) => {
+                *place = holder.line_up();
+                self.task.wake();
+            }
+            _ => {}
+        }
     }
 }
 
