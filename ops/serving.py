@@ -153,6 +153,7 @@ async def cancel(server: Server) -> None:
 
 async def limits(server: Server) -> None:
     async with connect(server) as greedy, connect(server) as other:
+        body: object
         body = {"sql": "select count(*) from big a join big b on a.s = b.s", "settings": {"tez.queue.name": "small"}}
         (status, _, problem), _ = await asyncio.gather(greedy.send("POST", "/v1/statements", body), other.sql(SCAN))
         print(f"past its memory budget: {status}, {json.loads(problem).get('hint')}; the scan beside it succeeded")
