@@ -64,6 +64,9 @@ pub struct TableRead {
     /// Set if it was read as of an earlier version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub as_of: Option<Version>,
+    /// In a transaction, the table that the reading statement wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub into: Option<TableId>,
 }
 
 /// A partition as it is stored: the many that share a [`Storage`] only name it.

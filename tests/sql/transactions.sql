@@ -55,3 +55,18 @@ set autocommit true;
 select * from t order by n;
 --> 3
 --> 7
+
+create table tt (k int, v int) stored as parquet tblproperties ('transactional'='true');
+start transaction;
+insert into tt select a, b from u;
+update tt set v = 0 where k > 3;
+delete from tt where k = 4;
+create table copy as select n from t;
+commit;
+select * from tt order by k;
+--> 3	NULL
+--> 5	0
+select table_name, source_table_name from sys.lineage where version = current_version() order by 1, 2;
+--> copy	t
+--> tt	tt
+--> tt	u

@@ -266,6 +266,7 @@ impl Snapshot {
             partitions: names,
             columns: Vec::new(),
             as_of: owner.earlier(),
+            into: None,
         });
         owner.files_in(&partitions.iter().map(|partition| partition.directory(table)).collect::<Result<Vec<_>>>()?)
     }
@@ -278,6 +279,7 @@ impl Snapshot {
             partitions: Vec::new(),
             columns: columns.cloned().collect(),
             as_of: owner.earlier(),
+            into: None,
         });
     }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use skep_metastore::Overlay;
 use skep_schemas::catalog::Location;
-use skep_schemas::events::Origin;
+use skep_schemas::events::{Origin, TableRead};
 use skep_schemas::{Error, ErrorKind, Result};
 
 use crate::holder::At;
@@ -66,7 +66,12 @@ impl Transaction {
             let reads = std::mem::take(&mut change.reads);
             let rehearsed = catalog.rehearse(At { overlay: self.overlay.clone(), ..self.base.at() }, change.clone())?;
             self.overlay.extend(rehearsed.overlay);
-            reads.into_iter().for_each(|read| self.used.add(read));
+            let mut written: BTreeSet<_> =
+                change.operations.iter().filter_map(Operation::table).map(|table| Some(table.id)).collect();
+            written.extend(written.is_empty().then_some(None));
+            for into in written {
+                reads.iter().for_each(|read| self.used.add(TableRead { into, ..read.clone() }));
+            }
             self.touched.extend(rehearsed.touched);
             self.change.operations.append(&mut change.operations);
             let texts = self.change.text.get_or_insert_default();

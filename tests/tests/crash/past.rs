@@ -63,10 +63,12 @@ fn check(home: &Path, options: &Options, versions: &Versions, least: usize, chan
 /// The seed chooses the statements and the faults; the threads choose their order, which the story tells.
 #[test]
 fn every_version_reads_as_the_model_has_it() {
+    // `SKEP_CRASH_CHANCE=1` cuts the power at every step.
+    let chance = std::env::var("SKEP_CRASH_CHANCE").map_or(0.02, |chance| chance.parse().unwrap());
     for seed in seeds() {
         let (home, mut random) = (TempDir::new().unwrap(), StdRng::seed_from_u64(seed));
         Warehouse::open(home.path()).unwrap();
-        let disk = Arc::new(SimulatedDisk::new(home.path(), seed, 0.02));
+        let disk = Arc::new(SimulatedDisk::new(home.path(), seed, chance));
         // With no retention, each commit is followed by clean-up.
         let retention = if seed % 2 == 0 { Options::default().retention } else { Duration::ZERO };
         let options = Options { disk: disk.clone(), retention, ..Options::default() };

@@ -206,7 +206,13 @@ fn lineage(reader: &mut Reader<'_>, commit: &Commit) -> Result<Vec<Row>> {
     let written = commit.events.iter().filter(|event| matches!(event, Event::FilesReplaced { .. }));
     let mut rows = Vec::new();
     for target in written.map(|event| subject(event).map(|(id, _)| id)).collect::<BTreeSet<_>>() {
-        for read in &commit.reads {
+        // A table that lived only within one transaction has no name to show.
+        if let Some(id) = target
+            && reader.table(id)?.is_none()
+        {
+            continue;
+        }
+        for read in commit.reads.iter().filter(|read| read.into.is_none() || read.into == target) {
             let keys = reader.table(read.table)?.map(|table| table.partition_keys.clone()).unwrap_or_default();
             let partitions =
                 listed(read.partitions.iter().filter(|name| !name.0.is_empty()).map(|name| name.path(&keys)));

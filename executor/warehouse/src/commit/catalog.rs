@@ -61,12 +61,17 @@ impl Plan<'_> {
             Operation::DropTable(table) => self.drop_table(table),
             Operation::AddPartitions { table, partitions } => {
                 let table = self.current(table)?;
+                // MSCK takes stock of all its partitions at once.
+                let is_repair = !self.change.is_transaction
+                    && self.change.operations.iter().any(|other| matches!(other, Operation::Adopt(_)));
                 for partition in partitions {
                     if self.view().partition(table.id, &partition.name)?.is_some() {
                         return Err(changed(describe(&table, &partition.name)));
                     }
                     if table.location.is_some() {
-                        self.take_stock(&partition.directory(&table)?);
+                        if !is_repair {
+                            self.take_stock(&partition.directory(&table)?);
+                        }
                         self.create_directory(&partition.directory(&table)?)?;
                     }
                 }

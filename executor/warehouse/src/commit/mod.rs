@@ -11,13 +11,14 @@ mod relink;
 mod restore;
 mod revert;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use skep_metastore::{Draft, Entry, Head, Overlay, SideRecord, Sketch, View};
 use skep_schemas::catalog::{FileId, Location, StatementId};
-use skep_schemas::events::{Commit, Event, Origin};
+use skep_schemas::events::{Commit, Event, Origin, Target};
 use skep_schemas::{Result, Version};
 
 pub(crate) use self::catalog::describe;
@@ -36,6 +37,8 @@ struct Plan<'a> {
     /// It is planned for a transaction to read, on a version that may no longer be the latest.
     is_rehearsal: bool,
     observed: HashSet<Location>,
+    /// The partitions that it read and that lie outside their tables' roots.
+    placed: OnceCell<HashMap<Location, Target>>,
     made: Made,
 }
 
@@ -66,8 +69,8 @@ impl<'a> Plan<'a> {
         head: &'a Head,
         is_rehearsal: bool,
     ) -> Result<Self> {
-        let (observed, made) = Default::default();
-        let mut plan = Self { holder, sketch, change, head, is_rehearsal, observed, made };
+        let (observed, placed, made) = Default::default();
+        let mut plan = Self { holder, sketch, change, head, is_rehearsal, observed, placed, made };
         plan.check_reads()?;
         change.operations.iter().try_for_each(|operation| plan.operation(operation))?;
         Ok(plan)

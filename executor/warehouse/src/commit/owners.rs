@@ -1,5 +1,6 @@
 //! Whose a directory is. That decides in which table's history a change shows, and how long its files are kept.
 
+use hashbrown::HashMap;
 use skep_schemas::catalog::Location;
 use skep_schemas::events::Target;
 use skep_schemas::partition::{PartitionLocation, unescape};
@@ -24,17 +25,29 @@ impl Plan<'_> {
             let name = PartitionName(levels.filter_map(|level| Some(unescape(level.split_once('=')?.1))).collect());
             return Ok(Some(Target { table: id, partition: (name.0.len() == keys).then_some(name) }));
         }
-        // A statement that rewrites files of a partition with a place of its own has read that partition.
+        let placed = match self.placed.get() {
+            Some(placed) => placed,
+            None => self.read_places().map(|placed| self.placed.get_or_init(|| placed))?,
+        };
+        Ok(std::iter::successors(Some(directory.clone()), Location::parent)
+            .find_map(|place| placed.get(&place).cloned()))
+    }
+
+    /// A statement that rewrites files of a partition with a place of its own has read that partition.
+    fn read_places(&self) -> Result<HashMap<Location, Target>> {
+        let (view, mut placed) = (self.view(), HashMap::new());
         for read in &self.change.reads {
             for name in read.partitions.iter().filter(|name| !name.0.is_empty()) {
                 if let Some(PartitionLocation::Absolute(place)) =
                     view.partition(read.table, name)?.map(|found| found.location)
-                    && directory.below(&self.holder.paths.canonical(&place)?).is_some()
                 {
-                    return Ok(Some(Target { table: read.table, partition: Some(name.clone()) }));
+                    placed.insert(
+                        self.holder.paths.canonical(&place)?,
+                        Target { table: read.table, partition: Some(name.clone()) },
+                    );
                 }
             }
         }
-        Ok(None)
+        Ok(placed)
     }
 }
