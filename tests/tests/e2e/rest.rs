@@ -246,3 +246,12 @@ fn secret_settings_are_not_shown() {
     let name = "${javax.jdo.option.ConnectionPassword}";
     assert_eq!(server.rows(&format!("select '{name}'")), json!([[name]]));
 }
+
+#[test]
+fn a_request_that_leaves_changes_uncommitted_fails() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    let (_, problem) = server.post("/v1/statements", json!({ "sql": "start transaction; create table t (a int)" }));
+    assert_eq!(problem["detail"], "the request left a transaction open, so it is rolled back");
+    assert_eq!(home.sql("show tables"), "");
+}

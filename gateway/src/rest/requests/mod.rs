@@ -296,14 +296,20 @@ async fn run(server: &Arc<Server>, request: &Arc<Request>, handle: Arc<Handle>, 
         let mut session = turn.ok_or_else(|| Error::cancelled("the statement was cancelled"))?;
         let script = move |server: &Arc<Server>| {
             let mut recorder = Recorder::new(&shared, &order);
+            let ends_here = order.session.is_none();
             let Order { sql, parameters, trace, key, files: _files, .. } = order;
             let key = key.map(|key| format!("{key}#{}", shared.receipt.lock().nonce.simple()));
             let outcome = session.run_on_terms(&sql, Terms::new(parameters, trace, key), &mut recorder, &shared.cancel);
             handle.note_use(&session);
             shared.receipt.lock().transaction = session.has_uncommitted().then(|| session.id());
+            let is_lost = ends_here && session.has_uncommitted();
             // A session of the request's own ends here, off the threads that serve.
             drop((session, handle));
             let _ = outcome?;
+            if is_lost {
+                let error = Error::invalid("the request left a transaction open, so it is rolled back");
+                return Err(error.hint("end it with COMMIT, or run it in a session").into());
+            }
             Ok(recorder.finish(&server.service.warehouse)?)
         };
         server.blocking(script).await
