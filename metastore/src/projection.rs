@@ -64,7 +64,7 @@ impl Rows {
                 self.remove(Key::new(Space::Function).text(database).text(name))
             }
             Event::FilesReplaced { directory, target, retired, added } => {
-                target.iter().try_for_each(|target| self.touch(target.table))?;
+                target.iter().try_for_each(|target| self.touch_sharers(before, target.table))?;
                 self.change(directory)?;
                 self.replace(directory, retired, added, FileState::Displaced(self.version))?;
             }
@@ -120,6 +120,14 @@ impl Rows {
 
     fn change(&mut self, location: &Location) -> Result<()> {
         self.put(directory(Space::Changed, location), (location, self.version))
+    }
+
+    /// The table, and those that have the same root, and so the same files.
+    fn touch_sharers(&mut self, before: &View<'_>, table: TableId) -> Result<()> {
+        if let Some(root) = before.table_row(table)?.and_then(|row| row.root) {
+            before.roots_at(&root)?.into_iter().try_for_each(|(_, other)| self.touch(other))?;
+        }
+        self.touch(table)
     }
 
     fn touch(&mut self, table: TableId) -> Result<()> {

@@ -95,3 +95,37 @@ select x from shop.v;
 drop table shop.a purge;
 undrop table shop.a;
 --> FAILED: was purged
+
+create table w (a int) partitioned by (k int) tblproperties ('skep.retention'='0');
+insert into w partition (k=1) values (1);
+insert into w partition (k=1) values (2);
+alter table w set tblproperties ('skep.retention'='forever');
+revert version 39;
+select a from w;
+--> 2
+insert overwrite table w partition (k=1) values (3);
+restore table w to version as of 40;
+revert version 44;
+select a from w;
+--> 3
+alter table w set tblproperties ('skep.retension'='1 day');
+--> FAILED: did you mean skep.retention
+
+-- Tables on one root share their history, and the longer retention.
+create table c as select 1 x;
+create external table e (x int) location '/user/hive/warehouse/c' tblproperties ('skep.retention'='0');
+insert overwrite table e values (2);
+vacuum;
+select x from c for system_version as of 46;
+--> 1
+
+create table d as select 'first' x;
+drop table d;
+start transaction;
+create table d as select 'first' x;
+drop table d purge;
+commit;
+create table d (x int);
+purge table d;
+select count(*) from sys.commits where statement like '%first%';
+--> 0

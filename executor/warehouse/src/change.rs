@@ -145,6 +145,8 @@ pub enum Operation {
     },
     /// Takes back one commit.
     Revert(Version),
+    /// Purges the dropped tables that last had this name.
+    PurgeDropped(skep_schemas::TableName),
     /// Erases the displaced files, the statistics and the statements' texts of a table, or of some partitions.
     Purge {
         table: Table,
@@ -241,7 +243,9 @@ impl Change {
     }
 
     pub(crate) fn purges(&self) -> bool {
-        self.operations.iter().any(|operation| matches!(operation, Operation::Purge { .. }))
+        self.operations
+            .iter()
+            .any(|operation| matches!(operation, Operation::Purge { .. } | Operation::PurgeDropped(_)))
     }
 
     pub(crate) fn moves_directories(&self) -> bool {

@@ -13,7 +13,7 @@ use crate::holder::Holder;
 use crate::{Change, Operation, commit, disk, now, scratch, store};
 
 /// The table property that says how long its displaced files are kept.
-const PROPERTY: &str = "skep.retention";
+pub(crate) const PROPERTY: &str = "skep.retention";
 
 /// How long failed statements are remembered, in milliseconds.
 const FAILURES_KEPT: i64 = 30 * 24 * 3600 * 1000;
@@ -38,6 +38,9 @@ type Observed = (i64, Option<Location>);
 pub fn retention_of(table: &Table) -> Result<Option<Duration>> {
     const UNITS: [(&str, u64); 5] =
         [("seconds", 1), ("minutes", 60), ("hours", 3600), ("days", 86_400), ("weeks", 604_800)];
+    if let Some(key) = table.properties.keys().find(|key| key.starts_with("skep.ret") && *key != PROPERTY) {
+        return Err(Error::invalid(format!("there is no table property {key}")).suggest(key, [PROPERTY]));
+    }
     let Some(given) = table.properties.get(PROPERTY) else { return Ok(None) };
     let text = given.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
@@ -51,14 +54,24 @@ pub fn retention_of(table: &Table) -> Result<Option<Duration>> {
     }
 }
 
-/// How long the shelf's files are kept, in milliseconds. A dropped table keeps the retention that it had.
+/// How long the shelf's files are kept, in milliseconds. A dropped table keeps the retention that it had,
+/// and of tables that share a root, the longest counts.
 pub(crate) fn span(holder: &Holder, shelf: Shelf) -> Result<i64> {
     let own = match shelf {
         Shelf::Purged => Some(Duration::ZERO),
         Shelf::Loose => None,
         Shelf::Table(id) => {
-            let table = holder.log.at(holder.log.head().version).last_table(id)?;
-            table.map_or(Ok(None), |(table, _)| retention_of(&table))?
+            let view = holder.log.at(holder.log.head().version);
+            let mut tables = Vec::from_iter(view.last_table(id)?.map(|(table, _)| table));
+            if let Some(root) = tables.first().and_then(|table| table.location.clone()) {
+                for (_, other) in view.roots_at(&holder.paths.canonical(&root)?)? {
+                    // A later table of the name has the place too, but never had these files.
+                    let other = view.table_by_id(other)?.filter(|other| other.name != tables[0].name);
+                    tables.extend(other);
+                }
+            }
+            let spans = tables.iter().map(|table| Ok(retention_of(table)?.unwrap_or(holder.options.retention)));
+            spans.collect::<Result<Vec<_>>>()?.into_iter().max()
         }
     };
     Ok(own.unwrap_or(holder.options.retention).as_millis().try_into().unwrap_or(i64::MAX))

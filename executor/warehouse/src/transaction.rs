@@ -124,6 +124,10 @@ impl Warehouse {
         }
         let Transaction { base: _pin, mut change, folder: _folder, seen, used, .. } =
             slot.take().ok_or_else(none_open)?;
+        // Its text can hold the very rows that it purges.
+        if change.purges() {
+            change.text = None;
+        }
         // A client may overwrite a table with what it made of a query's rows. An append loses nobody's update.
         let displacing = change
             .operations

@@ -48,6 +48,15 @@ fn history_follows_a_table_a_partition_or_a_database() {
 }
 
 #[test]
+fn tables_on_one_root_share_their_history() {
+    let shown = Home::new().sql(
+        "create table c (x int); create external table e (x int) location '/user/hive/warehouse/c';
+        insert into e values (2); show history for table c limit 1",
+    );
+    assert!(shown.ends_with("insert into e values (2)\n"), "{shown}");
+}
+
+#[test]
 fn what_was_changed_from_outside_is_an_error_and_never_other_rows() {
     let home = Home::new();
     fs::create_dir(home.path().join("in")).unwrap();

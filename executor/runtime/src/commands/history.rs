@@ -39,6 +39,9 @@ pub(super) fn run(context: &mut Context, statement: &History) -> Result<()> {
         History::UndropTable(name) => {
             let full = name.resolve(&context.session.database);
             let none = || Error::not_found(format!("no commit has dropped a table {full}")).at(name.span);
+            let is_open = context.session.warehouse.in_transaction();
+            let none =
+                || if is_open { none().hint("ROLLBACK takes back a drop within the transaction") } else { none() };
             let (table, dropped) = context.snapshot.dropped_table(&full)?.ok_or_else(none)?;
             commit(context, [Operation::Undrop { table, dropped }])
         }
@@ -57,7 +60,11 @@ pub(super) fn run(context: &mut Context, statement: &History) -> Result<()> {
             let table = present_or_dropped(context, &target.name)?;
             let name =
                 target.partition.as_ref().map(|spec| partitions::whole_name(context, &table, spec)).transpose()?;
-            commit(context, [Operation::Purge { table, partitions: name.map(|name| vec![name]) }])
+            let earlier = name.is_none().then(|| Operation::PurgeDropped(table.name.clone()));
+            commit(
+                context,
+                [Operation::Purge { table, partitions: name.map(|name| vec![name]) }].into_iter().chain(earlier),
+            )
         }
     }
 }

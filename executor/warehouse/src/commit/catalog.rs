@@ -128,6 +128,14 @@ impl Plan<'_> {
             Operation::Restore { table, partition, version } => self.restore(table.id, partition, *version),
             Operation::Undrop { table, dropped } => self.undrop(table, *dropped),
             Operation::Revert(version) => self.revert(*version),
+            Operation::PurgeDropped(name) => {
+                let bearers = self.view().bearers(name)?;
+                bearers.into_iter().try_for_each(|id| {
+                    let last =
+                        self.view().last_table(id)?.filter(|(table, dropped)| dropped.is_some() && table.name == *name);
+                    last.map_or(Ok(()), |(table, _)| self.purge(&table, None))
+                })
+            }
             Operation::Purge { table, partitions } => self.purge(table, partitions.as_deref()),
         }
     }

@@ -11,6 +11,7 @@ use skep_schemas::{Error, PartitionName, Result, Table, Version};
 use super::catalog::{changed, target};
 use super::{Plan, guard, lacking};
 use crate::past::is_visible;
+use crate::retention::PROPERTY as RETENTION;
 
 /// A table's partitions by name.
 pub(super) fn partitions(
@@ -48,7 +49,7 @@ impl Plan<'_> {
             .table_by_id(id)?
             .ok_or_else(|| Error::not_found(format!("the table did not exist at version {}", version.0)))?;
         let (present, is_whole) = (self.view().table_by_id(id)?, values.iter().all(Option::is_none));
-        let table = match &present {
+        let mut table = match &present {
             Some(present) if !is_whole => present.clone(),
             // It keeps its name, and the directory that went with the name.
             Some(present) if present.name != old.name && present.owns_files() => {
@@ -58,6 +59,11 @@ impl Plan<'_> {
             None if is_whole => old.clone(),
             None => return Err(changed(&old.name)),
         };
+        // A shorter retention would erase history at once, and with it the way back.
+        if let Some((last, _)) = self.view().last_table(id)? {
+            table.properties.remove(RETENTION);
+            table.properties.extend(last.properties.get(RETENTION).map(|span| (RETENTION.to_owned(), span.clone())));
+        }
         let range = PartitionRange::prefix(values.iter().map_while(Clone::clone).collect());
         let fitting = |mut all: BTreeMap<PartitionName, _>| {
             all.retain(|name, _| {

@@ -54,7 +54,8 @@ impl Plan<'_> {
         let commit = log.commit(version)?;
         let mut touched = Touched::default();
         touched.add(log, &commit)?;
-        let reversal = Reversal { version, before: log.at(Version(version.0 - 1)), after: log.at(version), touched };
+        let mut reversal =
+            Reversal { version, before: log.at(Version(version.0 - 1)), after: log.at(version), touched };
         for event in &commit.events {
             match event {
                 Event::FilesAdopted { .. } => {
@@ -63,6 +64,9 @@ impl Plan<'_> {
                 Event::HistoryPurged { .. } => return Err(reversal.refusal("it purged what it removed")),
                 _ => {}
             }
+        }
+        if !commit.events.iter().any(|event| matches!(event, Event::PartitionsDropped { .. })) {
+            self.spare_partitions(&mut reversal)?;
         }
         self.check_catalog(&reversal)?;
         let mut missing = Vec::new();
@@ -108,6 +112,24 @@ impl Plan<'_> {
         } else {
             Ok(())
         }
+    }
+
+    /// A partition that an append made stays, if later appends have put rows in it.
+    fn spare_partitions(&mut self, Reversal { before, after, touched, .. }: &mut Reversal<'_>) -> Result<()> {
+        for (directory, target) in &touched.directories {
+            let Some((id, name)) = target.as_ref().and_then(|target| Some((target.table, target.partition.clone()?)))
+            else {
+                continue;
+            };
+            if !name.0.is_empty()
+                && before.partition(id, &name)?.is_none()
+                && self.view().partition(id, &name)? == after.partition(id, &name)?
+                && !self.has_same_files(after, directory)?
+            {
+                touched.partitions.remove(&(id, name));
+            }
+        }
+        Ok(())
     }
 
     fn check_catalog(&mut self, reversal: &Reversal<'_>) -> Result<()> {
