@@ -30,3 +30,6 @@ add jar /nowhere/udfs.jar;
 create temporary function legacy as 'com.example.Legacy';
 select legacy(1);
 --> FAILED: the Java class com.example.Legacy
+
+drop function max;
+--> FAILED: max is built in

@@ -69,3 +69,11 @@ alter table old set fileformat parquet;
 alter table old set tblproperties ('transactional' = 'true');
 update old set b = 2;
 --> FAILED: still has the table's former columns
+
+-- Updates leave no empty files behind.
+create table few (id int, v int) clustered by (id) into 2 buckets stored as parquet tblproperties ('transactional' = 'true');
+insert into few values (1, 0);
+update few set v = 1;
+update few set v = 2;
+show tblproperties few ('numFiles');
+--> 2

@@ -49,14 +49,13 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
         Statement::DropFunction { name, temporary, if_exists } => {
             let lenient = *if_exists || context.session.settings.get(&settings::IGNORE_MISSING);
             let missing = || Error::not_found(format!("there is no function {}", name.name.name)).at(name.span);
+            let is_own = name.database.is_some() || context.session.definitions.functions.contains_key(&name.name.name);
+            if !is_own && skep_functions::kind(&name.name.name).is_some() {
+                return Err(
+                    Error::invalid(format!("{} is built in, and cannot be dropped", name.name.name)).at(name.span)
+                );
+            }
             if *temporary {
-                if skep_functions::kind(&name.name.name).is_some()
-                    && !context.session.definitions.functions.contains_key(&name.name.name)
-                {
-                    return Err(
-                        Error::invalid(format!("{} is built in, and cannot be dropped", name.name.name)).at(name.span)
-                    );
-                }
                 let dropped = context.session.definitions.functions.remove(&temporary_name(name)?);
                 return if dropped.is_some() || lenient { Ok(()) } else { Err(missing()) };
             }

@@ -33,7 +33,7 @@ pub struct Delivery {
     place: Place,
     layout: Layout,
     /// How many files each partition must have, for buckets and reducers.
-    numbered: Option<u32>,
+    pub numbered: Option<u32>,
 }
 
 pub enum Place {

@@ -65,7 +65,9 @@ fn run(context: &mut Context, change: &Modification) -> Result<()> {
     let rows = [Some(planner.rewritten(change, affected)?), planner.inserted(change)?];
     let place = || Place::Table(Target::new(table.clone(), vec![None; table.partition_keys.len()]), WriteMode::Append);
     let deliveries = rows.into_iter().flatten().map(|rows| place().with(context, rows, insert::layout_of(table)));
-    let (deliveries, destinations) = deliveries.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+    let (mut deliveries, destinations) = deliveries.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+    // The buckets that get no rows keep their files, and need no empty ones.
+    deliveries.iter_mut().for_each(|delivery| delivery.numbered = None);
     let planned = planner.write(destinations)?;
     insert::write(context, deliveries, planned, removals)
 }

@@ -38,7 +38,9 @@ fn code(text: &str) -> String {
 #[test]
 fn the_manual_is_current() {
     let mut page = INTRODUCTION.to_owned();
-    for (title, functions) in FAMILIES {
+    for (title, functions) in
+        FAMILIES.iter().filter(|(_, family)| family.iter().any(|function| function.example.is_some()))
+    {
         write!(page, "\n## {title}\n\n| function | gives | example | result |\n|---|---|---|---|\n").unwrap();
         for function in *functions {
             let Some((example, result)) = function.example else { continue };
