@@ -67,7 +67,7 @@ fn run(context: &mut Context, change: &Modification) -> Result<()> {
     let deliveries = rows.into_iter().flatten().map(|rows| place().with(context, rows, insert::layout_of(table)));
     let (mut deliveries, destinations) = deliveries.collect::<Result<(Vec<_>, Vec<_>)>>()?;
     // The buckets that get no rows keep their files, and need no empty ones.
-    deliveries.iter_mut().for_each(|delivery| delivery.numbered = None);
+    deliveries.iter_mut().for_each(|delivery| delivery.numbered = Some(0));
     let planned = planner.write(destinations)?;
     insert::write(context, deliveries, planned, removals)
 }
