@@ -63,8 +63,9 @@ fn check(home: &Path, options: &Options, versions: &Versions, least: usize, chan
 /// The seed chooses the statements and the faults; the threads choose their order, which the story tells.
 #[test]
 fn every_version_reads_as_the_model_has_it() {
-    // `SKEP_CRASH_CHANCE=1` cuts the power at every step.
-    let chance = std::env::var("SKEP_CRASH_CHANCE").map_or(0.02, |chance| chance.parse().unwrap());
+    // `SKEP_CRASH_CHANCE=1` cuts the power at every step, and `SKEP_RECOVERY_CHANCE=1` at every step of each recovery.
+    let [chance, recovery] = ["SKEP_CRASH_CHANCE", "SKEP_RECOVERY_CHANCE"]
+        .map(|name| std::env::var(name).map_or(0.02, |chance| chance.parse().unwrap()));
     for seed in seeds() {
         let (home, mut random) = (TempDir::new().unwrap(), StdRng::seed_from_u64(seed));
         Warehouse::open(home.path()).unwrap();
@@ -103,7 +104,7 @@ fn every_version_reads_as_the_model_has_it() {
             }
             assert_eq!(queried(&warehouse), *versions.last().unwrap(), "{story}");
             for (step, image) in disk.take_images() {
-                check(image.path(), &options, &versions, before, 0.02, &format!("{story}, cut at {step}"));
+                check(image.path(), &options, &versions, before, recovery, &format!("{story}, cut at {step}"));
             }
             check(disk.cut_power().path(), &options, &versions, versions.len() - 1, 0.0, &story);
         }
