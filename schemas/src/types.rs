@@ -70,6 +70,17 @@ impl HiveType {
         matches!(self, Self::String | Self::Varchar(_) | Self::Char(_))
     }
 
+    /// How many arrays, maps, structs or unions lie around the innermost value.
+    pub fn depth(&self) -> usize {
+        match self {
+            Self::Array(element) => 1 + element.depth(),
+            Self::Map(key, value) => 1 + key.depth().max(value.depth()),
+            Self::Struct(fields) => 1 + fields.iter().map(|field| field.ty.depth()).max().unwrap_or(0),
+            Self::Union(members) => 1 + members.iter().map(Self::depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
     pub fn is_primitive(&self) -> bool {
         !matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_) | Self::Union(_))
     }

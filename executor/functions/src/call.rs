@@ -253,7 +253,7 @@ impl<'a> Call<'a> {
 
     /// Finishes the call with a kernel over its arguments, which runs now if they are all constants.
     pub fn kernel(self, ty: HiveType, kernel: impl Fn(&Batch) -> Computed + Send + Sync + 'static) -> Result<Typed> {
-        if types::depth(&ty) > MOST_TYPE_DEPTH {
+        if ty.depth() > MOST_TYPE_DEPTH {
             return Err(Error::limit(format!("arrays, maps and structs can nest {MOST_TYPE_DEPTH} deep at most")));
         }
         Ok(self.finish(ty, Box::new(kernel)))

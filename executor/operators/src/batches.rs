@@ -7,8 +7,7 @@ use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use hashbrown::HashMap;
-
-pub(crate) const BATCH_ROWS: usize = 8192;
+pub(crate) use skep_storage::BATCH_ROWS;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 

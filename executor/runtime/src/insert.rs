@@ -199,7 +199,7 @@ fn partition_exists(context: &Context, target: &Target) -> Result<bool> {
 /// A table with `immutable=true` takes INSERT INTO only where it has no files.
 fn check_mutable(context: &Context, target: &Target) -> Result<()> {
     let table = &target.table;
-    if !table.properties.get("immutable").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+    if !commands::is_set(table, "immutable") {
         return Ok(());
     }
     let range = PartitionRange::prefix(target.partition.iter().flatten().cloned().collect());

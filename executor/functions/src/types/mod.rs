@@ -68,17 +68,6 @@ pub fn contains(ty: &HiveType, test: fn(&HiveType) -> bool) -> bool {
         }
 }
 
-/// How many arrays, maps, structs or unions lie around the innermost value.
-pub fn depth(ty: &HiveType) -> usize {
-    match ty {
-        HiveType::Array(element) => 1 + depth(element),
-        HiveType::Map(key, value) => 1 + depth(key).max(depth(value)),
-        HiveType::Struct(fields) => 1 + fields.iter().map(|field| depth(&field.ty)).max().unwrap_or(0),
-        HiveType::Union(members) => 1 + members.iter().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
 pub fn array_of(element: HiveType) -> HiveType {
     HiveType::Array(Box::new(element))
 }

@@ -23,7 +23,7 @@ use skep_warehouse::Operation;
 
 pub(crate) use self::formats::storage;
 pub(crate) use self::load::removals;
-pub(crate) use self::tables::changes_rows;
+pub(crate) use self::tables::{changes_rows, is_set};
 use crate::context::Context;
 
 pub(crate) fn run(context: &mut Context, statement: &Statement) -> Result<()> {

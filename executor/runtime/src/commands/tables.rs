@@ -163,7 +163,7 @@ pub(super) fn touch(context: &Context, properties: &mut Properties) {
     properties.insert("transient_lastDdlTime".to_owned(), now(context).to_string());
 }
 
-pub(super) fn is_set(table: &Table, property: &str) -> bool {
+pub(crate) fn is_set(table: &Table, property: &str) -> bool {
     table.properties.get(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 

@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 use skep_functions::TimeZone;
 use skep_schemas::api::Format;
 use skep_schemas::settings::HTTP_MAX_RESULT;
-use skep_schemas::{Column, Error, ErrorKind, HiveType, Result};
+use skep_schemas::{Column, Error, ErrorKind, Result};
 
 /// As deep as a table's columns.
 const MAX_DEPTH: usize = 32;
@@ -39,16 +39,7 @@ pub struct Shape {
 
 impl Shape {
     pub fn set_columns(&mut self, columns: &[Column]) -> Result<()> {
-        fn depth(ty: &HiveType) -> usize {
-            match ty {
-                HiveType::Array(element) => 1 + depth(element),
-                HiveType::Map(key, value) => 1 + depth(key).max(depth(value)),
-                HiveType::Struct(fields) => 1 + fields.iter().map(|field| depth(&field.ty)).max().unwrap_or(0),
-                HiveType::Union(members) => 1 + members.iter().map(depth).max().unwrap_or(0),
-                _ => 0,
-            }
-        }
-        if let Some(column) = columns.iter().find(|column| depth(&column.ty) > MAX_DEPTH) {
+        if let Some(column) = columns.iter().find(|column| column.ty.depth() > MAX_DEPTH) {
             return Err(Error::limit(format!(
                 "the type of {} nests deeper than the limit of {MAX_DEPTH}",
                 column.name
