@@ -1,6 +1,5 @@
 //! What a reader is asked for: a part of a file, and the rows in it that matter.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,7 +11,7 @@ use skep_functions::arrow_type;
 use skep_schemas::statistics::Bound;
 use skep_schemas::{Column, Error, HiveType, Result};
 
-use crate::ROW_OFFSET;
+use crate::{OpenFile, ROW_OFFSET};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 pub(crate) type Offsets = Box<dyn Iterator<Item = i64> + Send>;
@@ -27,8 +26,14 @@ pub struct DataFile {
 }
 
 impl DataFile {
-    pub(crate) fn open(&self) -> Result<File> {
-        File::open(&self.path).map_err(|cause| self.unreadable(cause))
+    /// A file on this machine.
+    pub fn local(path: &Path, name: &str) -> Result<Self> {
+        let size = path.metadata().map_err(|cause| Error::io("read", path, cause))?.len();
+        Ok(Self { path: path.to_owned(), name: name.to_owned(), size })
+    }
+
+    pub(crate) fn open(&self) -> Result<OpenFile> {
+        OpenFile::local(&self.path, self.size).map_err(|cause| self.unreadable(cause))
     }
 
     pub(crate) fn unreadable(&self, cause: std::io::Error) -> Error {
@@ -38,7 +43,7 @@ impl DataFile {
     /// The first bytes, which tell formats apart.
     pub(crate) fn head(&self) -> Result<Vec<u8>> {
         let mut head = Vec::new();
-        self.open()?.take(256).read_to_end(&mut head).map_err(|cause| self.unreadable(cause))?;
+        self.open()?.stream(0..256).read_to_end(&mut head).map_err(|cause| self.unreadable(cause))?;
         Ok(head)
     }
 }

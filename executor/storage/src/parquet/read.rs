@@ -1,9 +1,7 @@
 //! Choosing the row groups and columns of a file, and reading them.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, BufReader, Read};
-use std::os::unix::fs::FileExt;
+use std::io::BufReader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -13,7 +11,7 @@ use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::Type as Physical;
-use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
@@ -25,7 +23,7 @@ use skep_schemas::{Error, HiveType, Result};
 use super::WRITER_ZONE;
 use super::convert::convert;
 use crate::split::{Offsets, Projection};
-use crate::{BATCH_ROWS, Batches, ColumnRange, DataFile, Layout, Split};
+use crate::{BATCH_ROWS, Batches, ColumnRange, DataFile, FileStream, Layout, OpenFile, Split};
 
 pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[ColumnRange]) -> Result<Batches> {
     let (source, metadata) = open(&split.file)?;
@@ -116,7 +114,7 @@ fn guarded<T, E: Display>(name: &str, work: impl FnOnce() -> Result<T, E>) -> Re
 }
 
 fn open(file: &DataFile) -> Result<(Source, ArrowReaderMetadata)> {
-    let source = Source { file: Arc::new(file.open()?), size: file.size };
+    let source = Source(file.open()?);
     let metadata = guarded(&file.name, || {
         let mut metadata = ParquetMetaDataReader::new().parse_and_finish(&source)?;
         let stored = metadata.file_metadata().schema_descr();
@@ -221,40 +219,23 @@ fn may_hold(group: &RowGroupMetaData, leaf: usize, range: &ColumnRange) -> bool 
         && !below(&range.high, &least)
 }
 
-/// A file read by position, which gives no memory to a length that lies beyond its end.
-struct Source {
-    file: Arc<File>,
-    size: u64,
-}
-
-struct Cursor(Arc<File>, u64);
-
-impl Read for Cursor {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(buffer, self.1).inspect(|read| self.1 += *read as u64)
-    }
-}
+struct Source(OpenFile);
 
 impl Length for Source {
     fn len(&self) -> u64 {
-        self.size
+        self.0.size()
     }
 }
 
 impl ChunkReader for Source {
-    type T = BufReader<Cursor>;
+    type T = BufReader<FileStream>;
 
     /// Only headers are read this way.
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        Ok(BufReader::with_capacity(256, Cursor(self.file.clone(), start)))
+        Ok(BufReader::with_capacity(256, self.0.stream(start..self.0.size())))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
-        if start.saturating_add(length as u64) > self.size {
-            return Err(ParquetError::EOF("the file is cut short".to_owned()));
-        }
-        let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, start)?;
-        Ok(bytes.into())
+        Ok(self.0.read(start, length as u64)?)
     }
 }

@@ -82,8 +82,7 @@ pub fn check(text: &Text, file: &DataFile, cleaned: &Path) -> Result<Checked> {
     let blank = findings.blank > 0 || (text.footer > 0 && ends_blank(text, &whole)?);
     if blank {
         let dropped = drop_blank_lines(text, &whole, cleaned)?;
-        let size = cleaned.metadata().map_err(|cause| Error::io("read", cleaned, cause))?.len();
-        findings = survey(text, &DataFile { path: cleaned.to_owned(), size, name: file.name.clone() })?;
+        findings = survey(text, &DataFile::local(cleaned, &file.name)?)?;
         warnings.push(format!("left out {dropped} blank line{} of {}", if dropped == 1 { "" } else { "s" }, file.name));
     }
     Ok(Checked { statistics: Some(text.layout.statistics([findings.summary])), warnings, cleaned: blank })

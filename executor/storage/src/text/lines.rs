@@ -1,18 +1,16 @@
 //! Cutting a stream into blocks of whole lines. As in Hadoop, a line ends in `\n`, `\r\n` or `\r`, and a byte order
 //! mark at the start is dropped.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use bytes::Bytes;
 use memchr::{memchr, memchr_iter, memchr2};
 use skep_schemas::{Error, Result};
 
-use crate::Split;
 use crate::codec::Codec;
 use crate::split::Offsets;
+use crate::{OpenFile, Split};
 
 const BLOCK_BYTES: usize = 1 << 20;
 const MAX_LINE_BYTES: usize = 256 << 20;
@@ -106,9 +104,14 @@ impl Extent {
         Self::in_file(split.file.open()?, split, header).map_err(|cause| split.file.unreadable(cause))
     }
 
-    fn in_file(mut file: File, split: &Split, header: usize) -> io::Result<Self> {
+    fn in_file(file: OpenFile, split: &Split, header: usize) -> io::Result<Self> {
         if let Some(codec) = Codec::of_file(&split.file.name) {
-            return Ok(Self { stream: codec.decompress(file)?, start: 0, length: usize::MAX, header });
+            return Ok(Self {
+                stream: codec.decompress(file.stream(0..file.size()))?,
+                start: 0,
+                length: usize::MAX,
+                header,
+            });
         }
         let line_from = |offset: u64| if offset == 0 { Ok(0) } else { line_after(&file, offset - 1) };
         let (start, end, header) = if split.start == 0 && split.end >= split.file.size {
@@ -117,9 +120,8 @@ impl Extent {
             let body = (0..header).try_fold(0, |offset, _| line_after(&file, offset))?;
             (line_from(split.start)?.max(body), line_from(split.end)?.min(split.file.size), 0)
         };
-        file.seek(SeekFrom::Start(start))?;
         let length = end.saturating_sub(start);
-        Ok(Self { stream: Box::new(file.take(length)), start, length: length as usize, header })
+        Ok(Self { stream: Box::new(file.stream(start..end)), start, length: length as usize, header })
     }
 }
 
@@ -150,18 +152,16 @@ fn unify_line_ends(block: &mut Vec<u8>) {
 }
 
 /// Where the line after the one that holds `offset` starts, or the file's size.
-fn line_after(file: &File, mut offset: u64) -> io::Result<u64> {
-    let mut window = [0; 4096];
-    loop {
-        let read = file.read_at(&mut window, offset)?;
-        match memchr2(b'\n', b'\r', &window[..read]) {
-            Some(at) => {
-                let (after, mut next) = (offset + at as u64 + 1, [0]);
-                let pair = window[at] == b'\r' && file.read_at(&mut next, after)? == 1 && next == *b"\n";
-                return Ok(after + u64::from(pair));
-            }
-            None if read == 0 => return Ok(offset),
-            None => offset += read as u64,
-        }
+fn line_after(file: &OpenFile, mut offset: u64) -> io::Result<u64> {
+    while offset < file.size() {
+        let window = file.read(offset, 4096.min(file.size() - offset))?;
+        let Some(at) = memchr2(b'\n', b'\r', &window) else {
+            offset += window.len() as u64;
+            continue;
+        };
+        let after = offset + at as u64 + 1;
+        let pair = window[at] == b'\r' && after < file.size() && *file.read(after, 1)? == *b"\n";
+        return Ok(after + u64::from(pair));
     }
+    Ok(offset)
 }

@@ -34,7 +34,7 @@ fn delimited(columns: &str, properties: &[(&str, &str)]) -> Layout {
 
 fn file(path: &Path) -> DataFile {
     let name = path.file_name().unwrap().to_str().unwrap().to_owned();
-    DataFile { path: path.to_owned(), name, size: path.metadata().unwrap().len() }
+    DataFile::local(path, &name).unwrap()
 }
 
 fn saved(folder: &Path, name: &str, bytes: &[u8]) -> DataFile {
