@@ -10,7 +10,7 @@ use opentelemetry_sdk::trace::SdkTracer;
 use skep_runtime::Engine;
 use skep_schemas::settings::QUEUES_FILE;
 use skep_schemas::{Error, Result, Settings};
-use skep_warehouse::{Options, Warehouse};
+use skep_warehouse::{Config, Options, Warehouse};
 use tempfile::TempDir;
 
 use crate::site;
@@ -28,6 +28,8 @@ pub struct Service {
     pub directory: PathBuf,
     /// What a session starts with.
     pub settings: Settings,
+    /// How HDFS and S3 are reached, but for what the settings say.
+    pub(crate) file_systems: Config,
     /// Stands in for a home that is not there and is not to be made.
     _stand_in: Option<TempDir>,
 }
@@ -58,7 +60,8 @@ impl Service {
     }
 
     fn open_with(overrides: &[(String, String)], tidy: bool) -> Result<Arc<Self>> {
-        let mut settings = site::settings()?;
+        let file_systems = site::file_systems()?;
+        let mut settings = site::settings(&file_systems)?;
         overrides.iter().try_for_each(|(key, value)| settings.set(key, value))?;
         let home = home()?;
         let stand_in = (!tidy && !home.exists()).then(TempDir::new).transpose();
@@ -75,12 +78,16 @@ impl Service {
             named => named.metadata().map(|_| vec![named.clone()]).map_err(|cause| Error::io("read", &named, cause))?,
         };
         Ok(Arc::new(Self {
-            warehouse: Warehouse::open_with(home, Options { tidy, ..Options::default() })?,
+            warehouse: Warehouse::open_with(
+                home,
+                Options { tidy, remote: site::with_settings(&file_systems, &settings), ..Options::default() },
+            )?,
             engine: Engine::new(queue_files),
             telemetry,
             tracer,
             directory,
             settings,
+            file_systems,
             _stand_in: stand_in,
         }))
     }

@@ -1,24 +1,75 @@
-//! Default settings from `hive-site.xml`.
+//! Hadoop's configuration files: default settings from `hive-site.xml`, and the way to HDFS and S3 from
+//! `core-site.xml` and `hdfs-site.xml`.
+
+use std::path::Path;
 
 use roxmltree::{Document, Node};
+use skep_schemas::settings::DEFAULT_FS;
 use skep_schemas::{Error, Result, Settings};
+use skep_warehouse::Config;
 
 use crate::service::directory;
 
-pub fn settings() -> Result<Settings> {
-    let mut settings = Settings::default();
-    let path = directory("HIVE_CONF_DIR").map(|folder| folder.join("hive-site.xml"));
-    let Some(path) = path.filter(|path| path.exists()) else { return Ok(settings) };
-    let in_file = |error: Error| Error { message: format!("{}: {}", path.display(), error.message), ..error };
-    let text = std::fs::read_to_string(&path).map_err(|cause| Error::io("read", &path, cause))?;
-    let document = Document::parse(&text).map_err(|cause| in_file(Error::invalid(cause.to_string())))?;
-    for property in document.descendants().filter(|node| node.has_tag_name("property")) {
-        // As in Hadoop, an empty value leaves the default.
-        if let (Some(name), Some(value)) = (child(property, "name"), child(property, "value")) {
-            settings.set(name.trim(), value).map_err(in_file)?;
+/// What the environment and Hadoop's files say of HDFS and S3. None of it becomes a setting, which sessions could read.
+pub fn file_systems() -> Result<Config> {
+    let variables = std::env::vars_os().filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()));
+    let mut config = Config::default().with(variables);
+    let hadoop = directory("HADOOP_CONF_DIR").or_else(|| Some(directory("HADOOP_HOME")?.join("etc/hadoop")));
+    for folder in hadoop.into_iter().chain(directory("HIVE_CONF_DIR")) {
+        for name in ["core-site.xml", "hdfs-site.xml"] {
+            let pairs = properties(&folder.join(name))?;
+            config = config.with(pairs.iter().map(|(key, value)| (key, expanded(value, &pairs))));
         }
     }
+    Ok(config)
+}
+
+/// The same with a process's own settings on top.
+pub fn with_settings(file_systems: &Config, settings: &Settings) -> Config {
+    file_systems.clone().with(settings.given())
+}
+
+pub fn settings(file_systems: &Config) -> Result<Settings> {
+    let mut settings = Settings::default();
+    let default = file_systems.get(DEFAULT_FS.key).or(file_systems.get("fs.default.name"));
+    if let Some(default) = default.filter(|default| default.starts_with("hdfs:") || default.starts_with("s3")) {
+        settings.set(DEFAULT_FS.key, default)?;
+    }
+    let Some(path) = directory("HIVE_CONF_DIR").map(|folder| folder.join("hive-site.xml")) else { return Ok(settings) };
+    for (name, value) in properties(&path)? {
+        settings.set(&name, &value).map_err(|error| in_file(&path, error))?;
+    }
     Ok(settings)
+}
+
+fn in_file(path: &Path, error: Error) -> Error {
+    Error { message: format!("{}: {}", path.display(), error.message), ..error }
+}
+
+/// None if there is no such file.
+fn properties(path: &Path) -> Result<Vec<(String, String)>> {
+    if !path.exists() {
+        return Ok(Vec::new());
+    }
+    let text = std::fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
+    let document = Document::parse(&text).map_err(|cause| in_file(path, Error::invalid(cause.to_string())))?;
+    // As in Hadoop, an empty value leaves the default.
+    let pair = |property| Some((child(property, "name")?.trim().to_owned(), child(property, "value")?.to_owned()));
+    Ok(document.descendants().filter(|node| node.has_tag_name("property")).filter_map(pair).collect())
+}
+
+/// Replaces `${env.NAME}`, and `${key}` for another key of the file.
+fn expanded(value: &str, pairs: &[(String, String)]) -> String {
+    let find = |name: &str| match name.strip_prefix("env.") {
+        Some(variable) => std::env::var(variable).ok(),
+        None => pairs.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone()),
+    };
+    let mut pieces = value.split("${");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| match piece.split_once('}').and_then(|(name, rest)| Some((find(name)?, rest))) {
+        Some((value, rest)) => text + &value + rest,
+        None => text + "${" + piece,
+    })
 }
 
 fn child<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {

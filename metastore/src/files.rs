@@ -41,6 +41,10 @@ pub(crate) fn directory(space: Space, location: &Location) -> Key {
 }
 
 impl View<'_> {
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
     pub fn files(&self, location: &Location) -> Result<Vec<FileRecord>> {
         let files: Vec<(Location, FileRecord)> = self.all(directory(Space::File, location))?;
         Ok(files.into_iter().map(|(_, file)| file).collect())

@@ -3,7 +3,7 @@
 //! Each table has a shelf, oldest first, so that its present retention decides what expires. A queue says when to
 //! look at each shelf next, so that finding nothing to do costs one seek.
 
-use hashbrown::HashSet;
+use hashbrown::HashMap;
 use rocksdb::{BottommostLevelCompaction, CompactOptions, WriteBatch};
 use serde::{Deserialize, Serialize};
 use skep_schemas::catalog::{FileId, Location, TableId};
@@ -68,7 +68,7 @@ impl Due {
 /// What a commit puts and deletes here, and among the side records.
 pub(crate) fn rows(before: &View<'_>, commit: &Commit) -> Result<Vec<(Key, Option<Vec<u8>>)>> {
     let look_at = |shelf| Result::<_>::Ok((Due { time: 0, shelf }.key(), Some(encode(&Due { time: 0, shelf })?)));
-    let (mut rows, mut fresh, version, time) = (Vec::new(), HashSet::new(), commit.version, commit.time);
+    let (mut rows, mut fresh, version, time) = (Vec::new(), HashMap::new(), commit.version, commit.time);
     for event in &commit.events {
         match event {
             Event::FilesReplaced { directory, target, retired: files, .. }
@@ -81,7 +81,7 @@ pub(crate) fn rows(before: &View<'_>, commit: &Commit) -> Result<Vec<(Key, Optio
                     let location = directory.join(&file.name);
                     let held = Held { shelf, version, time, file: file.id, size: file.size, location, partition };
                     rows.push((held_key(shelf, version, file.id), Some(encode(&held)?)));
-                    fresh.insert(file.id);
+                    fresh.insert(file.id, directory);
                 }
                 rows.push(look_at(shelf)?);
             }
@@ -91,10 +91,17 @@ pub(crate) fn rows(before: &View<'_>, commit: &Commit) -> Result<Vec<(Key, Optio
                 for &file in files {
                     let version = match before.file_state(file)? {
                         Some(FileState::Displaced(version) | FileState::Vanished(version)) => version,
-                        _ if fresh.contains(&file) => version,
+                        _ if fresh.contains_key(&file) => version,
                         _ => continue,
                     };
-                    let (shelf, location) = (Shelf::Purged, Location(String::new()));
+                    // Of its location, only the file system stays known, which says where the store is.
+                    let shelved: Option<Held> =
+                        before.store.unversioned(&held_key(Shelf::Table(*table), version, file))?;
+                    let location = fresh.get(&file).copied().or(shelved.as_ref().map(|held| &held.location));
+                    let location = location
+                        .filter(|location| location.is_remote())
+                        .map_or(Location(String::new()), Location::root);
+                    let shelf = Shelf::Purged;
                     let held = Held { shelf, version, time, file, size: 0, location, partition: None };
                     rows.push((held_key(Shelf::Table(*table), version, file), None));
                     rows.push((held_key(shelf, version, file), Some(encode(&held)?)));

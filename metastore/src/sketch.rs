@@ -1,8 +1,8 @@
 //! Events that are only supposed: those of a commit that is being planned, or of an open transaction.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_schemas::catalog::FileId;
 use skep_schemas::events::{Digest, Event};
@@ -90,8 +90,8 @@ impl Sketch<'_> {
         self.supposed.insert(Key::new(Space::Side).text(&record.digest.0), record.stored.clone());
     }
 
-    pub fn suppose_source(&mut self, file: FileId, path: &Path) -> Result<()> {
-        self.supposed.insert(Key::new(Space::Source).id(file.0), encode(&path)?);
+    pub fn suppose_source(&mut self, file: FileId, source: &impl Serialize) -> Result<()> {
+        self.supposed.insert(Key::new(Space::Source).id(file.0), encode(source)?);
         Ok(())
     }
 
@@ -110,7 +110,7 @@ impl View<'_> {
     }
 
     /// Where a file of a supposed event is, until its commit puts it in the store.
-    pub fn source(&self, file: FileId) -> Result<Option<PathBuf>> {
+    pub fn source<T: DeserializeOwned>(&self, file: FileId) -> Result<Option<T>> {
         self.supposed(&Key::new(Space::Source).id(file.0)).map(crate::decode).transpose()
     }
 

@@ -59,7 +59,8 @@ impl fmt::Display for TableName {
     }
 }
 
-/// A directory, as a URI: `file:/data/raw` on the machine, `dfs:/user/hive/warehouse` in the home's `dfs` folder.
+/// A directory, as a URI: `file:/data/raw` on the machine, `dfs:/user/hive/warehouse` in the home's `dfs` folder,
+/// `hdfs://namenode/data` or `s3a://bucket/data`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Location(pub String);
 
@@ -79,7 +80,21 @@ impl Location {
     /// The root has none.
     pub fn parent(&self) -> Option<Self> {
         let (parent, _) = self.0.rsplit_once('/').filter(|(_, name)| !name.is_empty())?;
-        Some(Self(if parent.contains('/') { parent.to_owned() } else { format!("{parent}/") }))
+        Some(if parent.len() > self.root_length() { Self(parent.to_owned()) } else { self.root() })
+    }
+
+    /// Whether it is on HDFS or S3.
+    pub fn is_remote(&self) -> bool {
+        self.0.starts_with("hdfs://") || self.0.starts_with("s3")
+    }
+
+    /// The root of its file system.
+    pub fn root(&self) -> Self {
+        Self(format!("{}/", &self.0[..self.root_length()]))
+    }
+
+    fn root_length(&self) -> usize {
+        self.0.match_indices('/').nth(if self.is_remote() { 2 } else { 0 }).map_or(self.0.len(), |(end, _)| end)
     }
 
     /// The path from `ancestor` down to here, which is empty if they are the same.

@@ -87,6 +87,9 @@ pub struct FileRecord {
     pub size: u64,
     /// Nanoseconds since the epoch. With the size, it shows a change from outside.
     pub modified: i64,
+    /// On S3, a digest of its first ETag, which shows a change in place of the time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tag: Option<u64>,
     /// Names the side record with its statistics.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub statistics: Option<Digest>,

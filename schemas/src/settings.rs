@@ -105,7 +105,7 @@ macro_rules! declare {
 }
 
 declare! {
-    DEFAULT_FS: String = "fs.defaultFS", "dfs:///", "Where paths without a scheme lie: `dfs:///`, the folder `dfs` in the home, or `file:///`.";
+    DEFAULT_FS: String = "fs.defaultFS", "dfs:///", "Where paths without a scheme lie: `dfs:///`, the folder `dfs` in the home; `file:///`; `hdfs://NAMENODE`; or `s3a://BUCKET`.";
     WAREHOUSE_DIR: String = "hive.metastore.warehouse.dir", "/user/hive/warehouse", "The directory of new databases and of the tables of `default`.";
     QUEUE: String = "mapreduce.job.queuename", "default", "The queue in which statements run.";
     PRIORITY: Priority = "mapreduce.job.priority", "NORMAL", "Which of a queue's statements go first.";
@@ -151,6 +151,7 @@ declare! {
 
     AS_OF: String = "skep.as.of", "", "A version or a time, which makes the session a read-only view of the past.";
     LOAD_CHECK: bool = "skep.load.check", "true", "Refuse to load a file that plainly is not the table's.";
+    REMOTE_STORE: String = "skep.remote.store", "", "The directory on HDFS or S3 in whose `.skep` files are staged and retained; by default `/user/USER`, or the bucket's root. Read at the first write there.";
     MEMORY_LIMIT: Bytes = "skep.memory.limit", "0", "The memory that a statement's operators may hold; 0 is three quarters of the machine's or its cgroup's.";
     RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";
     HTTP_HOST: String = "skep.http.host", "127.0.0.1", "The address on which the REST API listens.";
@@ -194,9 +195,20 @@ pub struct Settings {
 /// Whether a key's name says that its value is a credential, as `fs.s3a.secret.key` does.
 pub fn is_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    ["password", "passwd", "secret", "token", "credential", "access.key", "account.key"]
-        .iter()
-        .any(|word| key.contains(word))
+    [
+        "password",
+        "passwd",
+        "secret",
+        "token",
+        "credential",
+        "access.key",
+        "access_key",
+        "accesskey",
+        "account.key",
+        "encryption.key",
+    ]
+    .iter()
+    .any(|word| key.contains(word))
 }
 
 fn canonical(key: &str) -> &str {
@@ -260,6 +272,11 @@ impl Settings {
                 .map(|(key, value)| (key.clone(), value.clone()))
                 .collect(),
         }
+    }
+
+    /// The keys that were set.
+    pub fn given(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.values.iter()
     }
 
     /// Every key that has a value or a default, in order.

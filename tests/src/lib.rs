@@ -1,1 +1,3 @@
-//! skep-tests
+//! What the tests of several folders share.
+
+pub mod s3;

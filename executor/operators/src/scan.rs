@@ -17,6 +17,8 @@ use skep_storage::{ColumnRange, Layout, Split, Strays};
 use crate::batches::Batches;
 use crate::{IntoEngine, batch};
 
+const FILES_AHEAD: usize = 8;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Scan {
     pub table: String,
@@ -70,6 +72,13 @@ impl Scan {
         let (columns, zone) = (self.columns.clone(), self.zone);
         let pieces =
             stream::iter((self.tasks[..partition].iter().map(Vec::len).sum()..).zip(self.tasks[partition].clone()));
+        // The round trips for the next remote files are made while this one is read.
+        let mut ahead =
+            Vec::from_iter(self.tasks[partition].iter().skip(1).map(|piece| piece.split.file.path.clone())).into_iter();
+        let pieces = pieces.enumerate().map(move |(index, piece)| {
+            ahead.by_ref().take(if index == 0 { FILES_AHEAD } else { 1 }).for_each(|source| source.warm());
+            piece
+        });
         pieces
             .map(move |(number, piece)| piece.read(number, &columns, &schema, zone, &strays).map(stream::iter))
             .try_flatten()

@@ -114,7 +114,5 @@ fn resource(context: &mut Context, action: ResourceAction, kind: ResourceKind, n
 
 /// A resource with no scheme is on the local disk.
 fn locate(context: &Context, name: &str) -> Result<std::path::PathBuf> {
-    let path = context.snapshot.paths().path(&context.locate(name, !name.contains(":/"))?)?;
-    std::fs::metadata(&path).map_err(|cause| Error::io("add", &path, cause))?;
-    Ok(path)
+    context.session.warehouse.local_path(&context.snapshot, &context.locate(name, !name.contains(":/"))?)
 }

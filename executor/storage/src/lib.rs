@@ -1,4 +1,4 @@
-//! Hive's file formats: bytes on the local disk to Arrow batches, and back. Everything here blocks.
+//! Hive's file formats: bytes to Arrow batches, and back. Everything here blocks.
 //!
 //! A [`Layout`] says how a partition's rows lie in its files, and is the way in:
 //!
@@ -15,7 +15,6 @@ mod classes;
 mod codec;
 mod layout;
 mod measure;
-mod open;
 mod parquet;
 mod split;
 mod statistics;
@@ -26,7 +25,7 @@ mod writer;
 pub use classes::{Classes, PARQUET, TEXTFILE};
 pub use codec::decompressed;
 pub use layout::{Checked, Layout, check_definition};
-pub use open::{FileStream, OpenFile};
+pub use skep_filesystem::{FileStream, OpenFile, Source};
 pub use split::{Batches, ColumnRange, DataFile, Split};
 pub use statistics::estimate_distinct;
 pub use strays::Strays;

@@ -1,7 +1,7 @@
 //! What a reader is asked for: a part of a file, and the rows in it that matter.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -11,7 +11,7 @@ use skep_functions::arrow_type;
 use skep_schemas::statistics::Bound;
 use skep_schemas::{Column, Error, HiveType, Result};
 
-use crate::{OpenFile, ROW_OFFSET};
+use crate::{OpenFile, ROW_OFFSET, Source};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 pub(crate) type Offsets = Box<dyn Iterator<Item = i64> + Send>;
@@ -19,7 +19,7 @@ pub(crate) type Offsets = Box<dyn Iterator<Item = i64> + Send>;
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DataFile {
     /// Where the bytes are now.
-    pub path: PathBuf,
+    pub path: Source,
     /// What the user knows the file as. Its extension gives the codec, and errors quote it.
     pub name: String,
     pub size: u64,
@@ -29,11 +29,11 @@ impl DataFile {
     /// A file on this machine.
     pub fn local(path: &Path, name: &str) -> Result<Self> {
         let size = path.metadata().map_err(|cause| Error::io("read", path, cause))?.len();
-        Ok(Self { path: path.to_owned(), name: name.to_owned(), size })
+        Ok(Self { path: Source::Local(path.to_owned()), name: name.to_owned(), size })
     }
 
     pub(crate) fn open(&self) -> Result<OpenFile> {
-        OpenFile::local(&self.path, self.size).map_err(|cause| self.unreadable(cause))
+        self.path.open(self.size).map_err(|cause| self.unreadable(cause))
     }
 
     pub(crate) fn unreadable(&self, cause: std::io::Error) -> Error {

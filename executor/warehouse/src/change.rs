@@ -1,5 +1,6 @@
 //! What a statement asks for. The holder of the catalog checks it against the latest version and turns it into events.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,7 @@ use skep_schemas::events::{Origin, TableRead};
 use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Database, Partition, PartitionName, Table, Version};
 
+use crate::remote::Upload;
 use crate::{Snapshot, Stamp};
 
 /// Operations that happen in order, and all or not at all.
@@ -23,6 +25,8 @@ pub struct Change {
     pub(crate) began: i64,
     /// Its operations build on one another, though the disk shows none of them before the commit.
     pub(crate) is_transaction: bool,
+    /// Those of its staged files that are in a remote store already.
+    pub(crate) uploads: HashMap<PathBuf, Upload>,
     /// The version of the session's temporary tables that the statement saw.
     #[serde(skip)]
     temporary_base: Version,
@@ -186,8 +190,18 @@ impl Change {
     }
 
     pub(crate) fn at(base: Version, origin: Origin) -> Self {
-        let (text, reads, operations, is_transaction, temporary_base) = Default::default();
-        Self { origin, text, base, reads, operations, began: crate::now() / 1000, is_transaction, temporary_base }
+        let (text, reads, operations, is_transaction, uploads, temporary_base) = Default::default();
+        Self {
+            origin,
+            text,
+            base,
+            reads,
+            operations,
+            began: crate::now() / 1000,
+            is_transaction,
+            uploads,
+            temporary_base,
+        }
     }
 
     pub fn with_text(self, text: impl Into<String>) -> Self {

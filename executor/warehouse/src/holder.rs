@@ -1,7 +1,6 @@
 //! The open catalog, in the one process that holds it: what it answers, to that process and to the others.
 
-use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -11,16 +10,19 @@ use skep_schemas::events::{Commit, FileRecord, Origin};
 use skep_schemas::{Database, Error, Result, Table, TableName, Version};
 
 use crate::sharing::Packed;
-use crate::{Change, Committed, Options, Paths, commit, retention};
+use crate::{Change, Committed, Config, Options, Paths, Source, commit, retention};
 
+type Waiting = (Change, Config, mpsc::Sender<Result<Committed>>);
+
+#[derive(Clone)]
 pub(crate) struct Holder {
-    pub log: Metastore,
+    pub log: Arc<Metastore>,
     pub paths: Paths,
     pub options: Options,
     /// Changes that wait for the writer, who takes all of them at once.
-    waiting: Mutex<Vec<(Change, mpsc::Sender<Result<Committed>>)>>,
+    waiting: Arc<Mutex<Vec<Waiting>>>,
     /// Held while committing, publishing or cleaning up.
-    pub writer: Mutex<()>,
+    pub writer: Arc<Mutex<()>>,
 }
 
 /// What a call reads: a version, under a transaction's changes.
@@ -46,7 +48,7 @@ pub(crate) struct LoggedFile {
     pub record: FileRecord,
     pub statistics: Packed,
     /// Where it is, if it is not committed or is read as of the past.
-    pub source: Option<PathBuf>,
+    pub source: Option<Source>,
 }
 
 impl LoggedFile {
@@ -82,12 +84,17 @@ impl Holder {
 
     fn new(log: Metastore, paths: &Paths, options: &Options) -> Self {
         Self {
-            log,
+            log: Arc::new(log),
             paths: paths.clone(),
             options: options.clone(),
-            waiting: Mutex::default(),
-            writer: Mutex::default(),
+            waiting: Arc::default(),
+            writer: Arc::default(),
         }
+    }
+
+    /// For one call of another process, which reaches HDFS and S3 with that process's credentials.
+    pub(crate) fn with_config(&self, config: Config) -> Self {
+        Self { paths: self.paths.with_config(config), ..self.clone() }
     }
 
     pub(crate) fn commit(&self, change: Change) -> Result<Committed> {
@@ -95,17 +102,20 @@ impl Holder {
             return Ok(Committed { version: self.log.head().version, ..Committed::default() });
         }
         let (sender, receiver) = mpsc::channel();
-        self.waiting.lock().push((change, sender));
+        self.waiting.lock().push((change, self.paths.config(), sender));
         let _writer = self.writer.lock();
         if let Ok(outcome) = receiver.try_recv() {
             return outcome;
         }
         let waiting = std::mem::take(&mut *self.waiting.lock());
-        for group in waiting.chunk_by(|(a, _), (b, _)| !a.goes_alone() && !b.goes_alone()) {
-            let outcomes = commit::group(self, &group.iter().map(|(change, _)| change).collect::<Vec<_>>());
-            group.iter().zip(outcomes).for_each(|((_, sender), outcome)| drop(sender.send(outcome)));
+        for group in
+            waiting.chunk_by(|(a, ours, _), (b, theirs, _)| !a.goes_alone() && !b.goes_alone() && ours == theirs)
+        {
+            let holder = self.with_config(group[0].1.clone());
+            let outcomes = commit::group(&holder, &group.iter().map(|(change, ..)| change).collect::<Vec<_>>());
+            group.iter().zip(outcomes).for_each(|((.., sender), outcome)| drop(sender.send(outcome)));
         }
-        retention::clean_up(self, waiting.iter().map(|(change, _)| change.staged_files().len()).sum());
+        retention::clean_up(self, waiting.iter().map(|(change, ..)| change.staged_files().len()).sum());
         receiver.try_recv().map_err(|_| Error::internal("the writer failed during this commit"))?
     }
 

@@ -26,6 +26,7 @@ mod listing;
 mod past;
 mod paths;
 mod reads;
+mod remote;
 mod retention;
 mod scratch;
 mod sharing;
@@ -34,24 +35,26 @@ mod store;
 mod transaction;
 mod upkeep;
 
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_schemas::catalog::Location;
 use skep_schemas::events::{Commit, Origin};
-use skep_schemas::{Result, Version};
+use skep_schemas::{Error, ErrorKind, Result, Version};
 
 pub use audit::{Question, Report, Scope, is_system};
 pub use change::{Change, Committed, NewFile, Operation, WriteMode};
 pub use disk::{Disk, LocalDisk};
-pub use listing::{Stamp, is_hidden};
+pub use listing::{Lister, is_hidden};
 pub use past::Moment;
 pub use paths::Paths;
 pub use retention::retention_of;
 pub use scratch::Scratch;
 pub use sharing::Packed;
+pub use skep_filesystem::{Config, Kind, Source, Stamp, Status};
 pub use skep_metastore::PartitionRange;
 pub use snapshot::{DataFile, Snapshot};
 
@@ -66,11 +69,18 @@ pub struct Options {
     pub retention: Duration,
     /// Whether opening the home also finishes publishing and takes a share of clean-up.
     pub tidy: bool,
+    /// How HDFS and S3 are reached.
+    pub remote: Config,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { disk: Arc::new(LocalDisk), retention: Duration::from_secs(7 * 24 * 3600), tidy: true }
+        Self {
+            disk: Arc::new(LocalDisk),
+            retention: Duration::from_secs(7 * 24 * 3600),
+            tidy: true,
+            remote: Config::default(),
+        }
     }
 }
 
@@ -95,9 +105,9 @@ impl Warehouse {
     }
 
     pub fn open_with(home: &Path, options: Options) -> Result<Self> {
-        let catalog = Catalog::new(Paths::create(home, &*options.disk)?, options);
+        let catalog = Catalog::new(Paths::create(home, &*options.disk)?.with_config(options.remote.clone()), options);
         catalog.head()?;
-        Ok(Self { catalog: Arc::new(catalog), temporary: Arc::default(), transaction: Arc::default() })
+        Ok(Self { catalog, temporary: Arc::default(), transaction: Arc::default() })
     }
 
     /// The same home, with temporary tables of its own.
@@ -144,10 +154,32 @@ impl Warehouse {
         Ok(committed)
     }
 
-    fn commit_now(&self, change: Change) -> Result<Committed> {
-        disk::sync_all(self.catalog.disk(), change.staged_files())?;
-        let has_purged = change.purges();
-        Ok(Committed { has_purged, ..self.catalog.commit(change)? })
+    fn commit_now(&self, mut change: Change) -> Result<Committed> {
+        change.uploads = self.catalog.upload(&change)?;
+        let local = change.staged_files().into_iter().filter(|path| !change.uploads.contains_key(path));
+        disk::sync_all(self.catalog.disk(), local.collect())?;
+        let (has_purged, uploads) =
+            (change.purges(), Vec::from_iter(change.uploads.values().map(|it| it.place.clone())));
+        let committed = self.catalog.commit(change).inspect_err(|error| {
+            // After any other error, the commit may have been made all the same.
+            if matches!(error.kind, ErrorKind::Conflict | ErrorKind::Denied) {
+                let _ = remote::remove_all(self.paths(), &uploads);
+            }
+        });
+        Ok(Committed { has_purged, ..committed? })
+    }
+
+    /// A path on this machine to the file at a location. A remote one is copied, for as long as the session lasts.
+    pub fn local_path(&self, snapshot: &Snapshot, location: &Location) -> Result<PathBuf> {
+        if !location.is_remote() {
+            let path = self.paths().path(location)?;
+            return path.metadata().map(|_| path.clone()).map_err(|cause| Error::io("add", &path, cause));
+        }
+        let (file, path) = (snapshot.file_at(location)?, self.temporary()?.folder.new_file().join(location.name()));
+        let copied = path.parent().map_or(Ok(()), std::fs::create_dir).and_then(|()| file.path.copy(file.size, &path));
+        // Hadoop makes what it fetches for a job executable.
+        let copied = copied.and_then(|()| std::fs::set_permissions(&path, PermissionsExt::from_mode(0o700)));
+        copied.map(|()| path).map_err(|cause| Error::io("add", location.0.as_ref(), cause))
     }
 
     /// A new directory for a temporary table.
@@ -178,7 +210,7 @@ impl Warehouse {
             return Ok(temporary.clone());
         }
         let folder = self.staging()?;
-        let catalog = Arc::new(Catalog::new(self.paths().with_state_in(folder.path())?, Options::default()));
+        let catalog = Catalog::new(self.paths().with_state_in(folder.path())?, Options::default());
         Ok(slot.insert(Arc::new(Temporary { catalog, folder })).clone())
     }
 }

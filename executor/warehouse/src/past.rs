@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use skep_metastore::{FileState, View};
+use skep_filesystem::RemoteFile;
+use skep_metastore::{FileState, Head, View};
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::events::FileRecord;
 use skep_schemas::{Database, Error, Result, Table, TableName, Version};
 
 use crate::holder::{At, Holder, LoggedFile};
-use crate::{Stamp, is_hidden, listing, store};
+use crate::listing::{self, Each, Listed};
+use crate::{Lister, Source, Stamp, is_hidden, store};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Moment {
@@ -63,37 +65,61 @@ impl Holder {
     }
 
     pub(crate) fn past_files(&self, at: At, roots: Vec<Location>) -> Result<Vec<Vec<(Location, LoggedFile)>>> {
-        let (then, now) = (self.view(&at), self.log.at(Version(u64::MAX)));
-        let below = |root: &Location| {
-            self.check_recorded(root, at.head.version, at.past.unwrap_or_default())?;
-            let mut files = Vec::new();
-            for (directory, record) in then.files_below(root)? {
-                let location = directory.join(&record.name);
-                if is_visible(&location, root) {
-                    let source = Some(self.locate(&now, &directory, &record)?);
-                    files.push((location, LoggedFile { source, ..LoggedFile::new(&then, record)? }));
-                }
-            }
-            files.sort_by(|a, b| a.0.cmp(&b.0));
-            Ok(files)
-        };
-        roots.iter().map(below).collect()
+        let (then, now, lister) = (self.view(&at), self.log.at(Version(u64::MAX)), Lister::new(&self.paths));
+        let (head, mut all) = (self.log.head(), Vec::new());
+        lister.look_ahead(&roots, false);
+        for root in &roots {
+            self.check_recorded(&lister, &head, root, at.head.version, at.past.unwrap_or_default())?;
+            let mut files = then.files_below(root)?;
+            files.retain(|(directory, record)| is_visible(&directory.join(&record.name), root));
+            files.sort_by_cached_key(|(directory, record)| directory.join(&record.name));
+            all.push(files);
+        }
+        let Some(first) = roots.first() else { return Ok(Vec::new()) };
+        let found = first.each(&Vec::from_iter(all.iter().flatten()), |(directory, record)| {
+            let source = Some(self.locate(&now, at.head.version, directory, record)?);
+            Ok((directory.join(&record.name), LoggedFile { source, ..LoggedFile::new(&then, record.clone())? }))
+        })?;
+        let mut found = found.into_iter();
+        Ok(all.iter().map(|files| found.by_ref().take(files.len()).collect()).collect())
     }
 
-    /// Where a file that is or was in `directory` can be read, or why it cannot.
-    pub(crate) fn locate(&self, now: &View<'_>, directory: &Location, file: &FileRecord) -> Result<PathBuf> {
-        let (location, state, kept) =
-            (directory.join(&file.name), now.file_state(file.id)?, store::path(&self.paths, file.id));
+    /// Where a file that was in `directory` at `version` can be read, or why it cannot.
+    pub(crate) fn locate(
+        &self,
+        now: &View<'_>,
+        version: Version,
+        directory: &Location,
+        file: &FileRecord,
+    ) -> Result<Source> {
+        let (location, state, stamp) = (directory.join(&file.name), now.file_state(file.id)?, Stamp::from(file));
         if state == Some(FileState::Purged) {
             return Err(Error::data(format!("{location} was purged")));
         }
-        let is_it = |path: &PathBuf| fs::metadata(path).is_ok_and(|found| Stamp::from(&found).is_copy_of(file.into()));
-        if is_it(&kept) {
-            return Ok(kept);
-        }
-        let in_place = (state == Some(FileState::InUse)).then(|| self.paths.path(&location)).transpose()?;
-        [now.source(file.id)?, in_place].into_iter().flatten().find(is_it).ok_or_else(|| match state {
-            Some(FileState::Displaced(version)) if !kept.exists() => {
+        let found = match now.source(file.id)? {
+            Some(source) if location.is_remote() => Some(source),
+            None if location.is_remote() => {
+                let (home, id) = (self.paths.state().to_owned(), Some(file.id));
+                let mut file = RemoteFile { home, version, location: location.clone(), stamp, id };
+                self.find(&file, state != Some(FileState::InUse))?.map(|place| {
+                    // A reader tries this first. From the store, the file goes nowhere that it has not been.
+                    if state != Some(FileState::InUse) && self.paths.check_not_internal(&place).is_err() {
+                        file.location = place;
+                    }
+                    Source::Remote(Arc::new(file))
+                })
+            }
+            source => {
+                let in_place = (state == Some(FileState::InUse)).then(|| self.paths.path(&location)).transpose()?;
+                let places =
+                    [Some(Source::Local(store::path(&self.paths, file.id))), source, in_place.map(Source::Local)];
+                places.into_iter().flatten().find(|place| {
+                    matches!(place, Source::Local(path) if fs::metadata(path).is_ok_and(|found| Stamp::from(&found).is_copy_of(stamp)))
+                })
+            }
+        };
+        found.ok_or_else(|| match state {
+            Some(FileState::Displaced(version)) if !store::path(&self.paths, file.id).exists() => {
                 Error::data(format!("{location}, which version {} displaced, has expired", version.0))
                     .hint("the table property skep.retention says how long such files are kept")
             }
@@ -102,16 +128,23 @@ impl Holder {
     }
 
     /// Fails if a file that the log did not know at `version` turned up later, and is old enough to have been there.
-    pub(crate) fn check_recorded(&self, root: &Location, version: Version, moment: i64) -> Result<()> {
+    /// `head` is from before `lister` saw anything.
+    pub(crate) fn check_recorded(
+        &self,
+        lister: &Lister<'_>,
+        head: &Head,
+        root: &Location,
+        version: Version,
+        moment: i64,
+    ) -> Result<()> {
         // Listing comes first: the log then knows of every commit whose publishing the listing saw.
-        let (listing, unpublished) = (listing::tree(&self.paths, root, false)?, self.log.head().unpublished);
-        let stamps = |files: Vec<FileRecord>| files.into_iter().map(|file| (Stamp::from(&file), file.name)).collect();
+        let (listing, unpublished) = (lister.tree(root, false)?, &head.unpublished);
+        let stamps = |files: Vec<FileRecord>| {
+            files.into_iter().map(|file| Listed::new(file.name.clone(), Stamp::from(&file))).collect()
+        };
         let mut next: BTreeMap<Location, (Version, Vec<_>)> = BTreeMap::new();
         for (directory, files) in listing {
-            next.insert(
-                directory,
-                (Version(u64::MAX), files.into_iter().map(|file| (file.stamp, file.name)).collect()),
-            );
+            next.insert(directory, (Version(u64::MAX), files));
         }
         next.extend(
             self.log
@@ -121,7 +154,7 @@ impl Holder {
         );
 
         let then = self.log.at(version);
-        for (directory, (seen, files)) in next {
+        for (directory, (seen, mut files)) in next {
             if self.log.first_change_after(&directory, version)?.is_some_and(|change| change < seen) {
                 continue;
             }
@@ -133,7 +166,8 @@ impl Holder {
             }
             let known: BTreeMap<_, _> =
                 then.files(&directory)?.into_iter().map(|file| (file.name.clone(), file)).collect();
-            for (stamp, name) in files {
+            listing::recognise(&self.paths, &directory, &mut files, known.values())?;
+            for Listed { stamp, name, .. } in files {
                 let (location, is_known) =
                     (directory.join(&name), known.get(&name).is_some_and(|file| stamp.is_copy_of(file.into())));
                 if !is_known && stamp.modified / 1_000_000 <= moment && is_visible(&location, root) {

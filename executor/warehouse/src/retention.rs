@@ -10,7 +10,7 @@ use skep_schemas::events::Origin;
 use skep_schemas::{Error, Result, Table, Version};
 
 use crate::holder::Holder;
-use crate::{Change, Operation, commit, disk, now, scratch, store};
+use crate::{Change, Operation, commit, disk, now, remote, scratch, store};
 
 /// The table property that says how long its displaced files are kept.
 pub(crate) const PROPERTY: &str = "skep.retention";
@@ -26,6 +26,9 @@ const SHARE: usize = 256;
 
 /// How often to look for files that others deleted.
 const OBSERVATION: Duration = Duration::from_secs(3600);
+
+/// How long a shelf waits after its files could not be erased, in milliseconds.
+const POSTPONEMENT: i64 = 10 * 60 * 1000;
 
 /// The notes of how far each task has come.
 const SEARCHED: &str = "searched";
@@ -118,7 +121,12 @@ fn expire(holder: &Holder, mut share: usize) -> Result<bool> {
         let (expired, rest) = files.split_at(files.iter().take(share).take_while(|held| is_expired(held)).count());
         let next = rest.first().map(|held| Due { time: end(held), shelf: due.shelf });
         if !expired.is_empty() || next != Some(due) {
-            erase_all(holder, expired)?;
+            if let Err(error) = erase_all(holder, expired) {
+                // A file system that is out of reach must neither hold up the other shelves nor slow each command.
+                expired.iter().find(|held| held.location.is_remote()).ok_or(error)?;
+                holder.log.clear(&[], Some(due), Some(Due { time: now + POSTPONEMENT, ..due }))?;
+                continue;
+            }
             holder.log.clear(expired, Some(due), next)?;
         }
         share -= expired.len();
@@ -131,9 +139,12 @@ fn expire(holder: &Holder, mut share: usize) -> Result<bool> {
 
 /// Syncs too, since nothing would erase a file that a power cut brought back after its row had gone.
 pub(crate) fn erase_all(holder: &Holder, files: &[Held]) -> Result<()> {
+    let (remote, files): (Vec<_>, Vec<_>) = files.iter().partition(|held| held.location.is_remote());
     files.iter().try_for_each(|held| erase(holder, held.file))?;
     let shards = files.iter().map(|held| holder.paths.store().join(store::shard(held.file)));
-    disk::sync_all(&*holder.options.disk, shards.filter(|shard| shard.is_dir()).collect())
+    disk::sync_all(&*holder.options.disk, shards.filter(|shard| shard.is_dir()).collect())?;
+    let places = remote.iter().filter_map(|held| remote::kept(&holder.paths, &held.location, held.file).transpose());
+    remote::remove_all(&holder.paths, &places.collect::<Result<Vec<_>>>()?)
 }
 
 fn forget(holder: &Holder) -> Result<()> {
@@ -196,7 +207,9 @@ fn notice_deletions(holder: &Holder) -> Result<()> {
     let files = holder.log.at(version).files_after(last.as_ref(), SHARE)?;
     let next = files.get(SHARE - 1).map(|(directory, _)| directory);
     holder.log.set_note(OBSERVED, &(now(), next))?;
+    let _ = holder.remove_abandoned();
 
+    // A remote file has no such link, and no path here.
     let is_deleted = |(directory, file): &(Location, skep_schemas::events::FileRecord)| {
         holder.paths.path(&directory.join(&file.name)).is_ok_and(|path| path.try_exists().is_ok_and(|exists| !exists))
     };

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use skep_schemas::Result;
-use skep_schemas::catalog::FileId;
+use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::events::FileRecord;
 
 use crate::disk::{self, Disk};
@@ -27,10 +27,15 @@ pub(crate) fn path(paths: &Paths, id: FileId) -> PathBuf {
 }
 
 /// The store's link to the file, unless there is none or someone wrote to the file through its other name.
-pub(crate) fn find(paths: &Paths, record: &FileRecord) -> Option<Kept> {
-    let path = path(paths, record.id);
+pub(crate) fn find(paths: &Paths, directory: &Location, record: &FileRecord) -> Option<Kept> {
+    let path = (!directory.is_remote()).then(|| path(paths, record.id))?;
     let metadata = fs::metadata(&path).ok().filter(|metadata| Stamp::from(metadata).is_copy_of(record.into()))?;
     Some(Kept { path, device: metadata.dev(), inode: metadata.ino() })
+}
+
+/// Where the store that serves `near` would have the file, if there is such a store.
+pub(crate) fn place(paths: &Paths, near: &Location, id: FileId) -> Result<Option<Location>> {
+    if near.is_remote() { crate::remote::kept(paths, near, id) } else { paths.location(&path(paths, id)).map(Some) }
 }
 
 /// Puts the file at `source` in the store, and notes what must be synced for it to last.

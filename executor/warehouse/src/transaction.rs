@@ -14,7 +14,7 @@ use skep_schemas::{Error, ErrorKind, Result};
 use crate::holder::At;
 use crate::reads::Reads;
 use crate::sharing::Catalog;
-use crate::{Change, Committed, Operation, Scratch, Snapshot, Warehouse, WriteMode, disk};
+use crate::{Change, Committed, Lister, Operation, Scratch, Snapshot, Warehouse, WriteMode, disk};
 
 pub(crate) struct Transaction {
     base: Snapshot,
@@ -164,7 +164,7 @@ impl Warehouse {
         let fixed =
             location.0.find(['*', '?', '[', '{']).and_then(|at| Location(location.0[..=at].to_owned()).parent());
         let location = self.paths().canonical(fixed.as_ref().unwrap_or(location))?;
-        let holder = location.parent().filter(|_| self.paths().path(&location).is_ok_and(|path| !path.is_dir()));
+        let holder = location.parent().filter(|_| !Lister::new(self.paths()).is_directory(&location).unwrap_or(false));
         let is_near = |touched: &Location| touched.below(&location).is_some() || Some(touched) == holder.as_ref();
         if self.transaction.lock().as_ref().is_some_and(|open| open.touched.iter().any(is_near)) {
             let message =

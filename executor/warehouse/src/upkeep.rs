@@ -5,6 +5,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags};
+use skep_filesystem::side_by_side;
 use skep_metastore::{Failure, FileState, Held, Metastore, Shelf};
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::events::{FileRecord, Origin};
@@ -12,7 +13,7 @@ use skep_schemas::{Error, Result, Version};
 
 use crate::audit::{self, Report};
 use crate::holder::Holder;
-use crate::{Disk, LocalDisk, Paths, Scratch, Stamp, Warehouse, commit, now, retention, store};
+use crate::{Disk, LocalDisk, Paths, Scratch, Warehouse, commit, now, retention, store};
 
 /// How much of a failed statement and of its error is kept.
 const LONGEST_FAILURE: usize = 16 << 10;
@@ -159,9 +160,13 @@ impl Holder {
             let Some((directory, _)) = files.last().cloned() else { break };
             files.retain(|(other, _)| *other != directory);
             files.extend(view.files(&directory)?.into_iter().map(|file| (directory.clone(), file)));
-            for (directory, file) in &files {
+            let (remote, local): (Vec<_>, Vec<_>) = files.iter().partition(|(directory, _)| directory.is_remote());
+            for (directory, file) in local {
                 problems.extend(self.problem(directory, file)?);
             }
+            problems.extend(
+                side_by_side(&remote, |(directory, file)| self.problem(directory, file))?.into_iter().flatten(),
+            );
             last = Some(directory);
         }
         let _writer = self.writer.lock();
@@ -169,9 +174,11 @@ impl Holder {
         for held in self.log.held(None, usize::MAX)? {
             let is_wanted = matches!(view.file_state(held.file)?, Some(FileState::Displaced(_)))
                 && held.time.saturating_add(retention::span(self, held.shelf)?) > now();
-            if is_wanted
-                && !fs::metadata(store::path(&self.paths, held.file)).is_ok_and(|found| found.len() == held.size)
-            {
+            let kept = || {
+                store::place(&self.paths, &held.location, held.file)?
+                    .map_or(Ok(None), |place| self.paths.file_status(&place))
+            };
+            if is_wanted && kept()?.is_none_or(|found| found.stamp.size != held.size) {
                 problems.push(format!(
                     "{}, which version {} displaced, is not in the store",
                     held.location, held.version.0
@@ -183,10 +190,11 @@ impl Holder {
 
     fn problem(&self, directory: &Location, file: &FileRecord) -> Result<Option<String>> {
         let location = directory.join(&file.name);
-        Ok(match fs::metadata(self.paths.path(&location)?) {
-            Ok(found) if Stamp::from(&found).is_copy_of(file.into()) => None,
-            Ok(_) => Some(format!("{location} was changed from outside")),
-            Err(_) => Some(format!("{location} is missing")),
+        Ok(match self.paths.file_status(&location) {
+            Ok(Some(found)) if found.is(file.into()) => None,
+            Ok(Some(_)) => Some(format!("{location} was changed from outside")),
+            Err(error) if location.is_remote() => return Err(error),
+            _ => Some(format!("{location} is missing")),
         })
     }
 }

@@ -13,6 +13,7 @@ use skep_warehouse::{Options, Warehouse};
 use super::PIPE_CLOSED;
 use super::terminal::say;
 use crate::service::home;
+use crate::site;
 
 /// How many commits `log` fetches at once.
 const PAGE: usize = 1000;
@@ -52,7 +53,11 @@ pub fn run(task: &Upkeep) -> Result<ExitCode> {
     if !home.exists() && !matches!(task, Upkeep::Restore { .. }) {
         return Err(Error::not_found(format!("there is no home at {}", home.display())).hint("set SKEP_HOME"));
     }
-    let open = || Warehouse::open_with(&home, Options { tidy: false, ..Options::default() });
+    let open = || {
+        let file_systems = site::file_systems()?;
+        let remote = site::with_settings(&file_systems, &site::settings(&file_systems)?);
+        Warehouse::open_with(&home, Options { tidy: false, remote, ..Options::default() })
+    };
     let (done, version) = match task {
         Upkeep::Verify => {
             let warehouse = open()?;

@@ -20,12 +20,14 @@ use skep_runtime::{Output, Request, STATEMENT_STACK};
 use skep_schemas::catalog::{SessionId, StatementId};
 use skep_schemas::settings::IGNORE_ERRORS;
 use skep_schemas::{Column, Error, ErrorKind, HiveType, Result, Settings, Version};
+use skep_warehouse::Config;
 use tokio_util::sync::CancellationToken;
 
 pub use self::purpose::Purpose;
 pub use self::terms::Terms;
 use self::variables::Variables;
 use crate::service::Service;
+use crate::site;
 
 /// How deep scripts may `source` one another.
 pub const MAX_SOURCE_DEPTH: usize = 40;
@@ -278,6 +280,13 @@ impl Session {
         if !self.admits(&command)? {
             return Ok(None);
         }
+        let configures = match &command {
+            Command::Set { key, .. } => {
+                Config::takes(key.trim_start_matches("hiveconf:")) && !key.contains("fs.default")
+            }
+            other => matches!(other, Command::Reset(_)),
+        };
+        let is_about_s3 = matches!(&command, Command::Set { key, .. } if key.contains("fs.s3"));
         let settings = &mut self.state.settings;
         match command {
             Command::Statement(statement) => {
@@ -299,6 +308,13 @@ impl Session {
             }
             Command::Shell(line) => shell(&line)?,
             Command::Quit => {}
+        }
+        // Were a server's session to choose an endpoint, the server's credentials would go there.
+        if configures && self.access == Access::Local {
+            let config = site::with_settings(&self.service.file_systems, &self.state.settings);
+            self.service.warehouse.paths().configure(config);
+        } else if is_about_s3 {
+            client.warning("a server reaches S3 as it was started to, so this setting does nothing");
         }
         Ok(None)
     }

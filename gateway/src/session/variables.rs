@@ -68,9 +68,10 @@ impl Variables {
         }
     }
 
-    /// A server's answers end up in its clients' logs.
+    /// A server's answers end up in its clients' logs, and a command's in its job's.
     fn line(&self, key: &str, value: &str) -> String {
-        format!("{key}={}", if self.access == Access::Remote && is_secret(key) { "(hidden)" } else { value })
+        let is_guarded = self.access == Access::Remote || key.contains("fs.s3") || key.starts_with("env:AWS_");
+        format!("{key}={}", if is_guarded && is_secret(key) { "(hidden)" } else { value })
     }
 
     /// What `set key` prints.

@@ -2,7 +2,7 @@
 //!
 //! `power` cuts the power, and fills the disk, at every step of commit, publish and recovery. `processes` kills the
 //! real binary, and runs many of it on one home. `past` does as `power` with statements that run at once, and
-//! reads every version.
+//! reads every version. `remote` stops at every request that a commit makes to S3.
 
 #![cfg(test)]
 
@@ -11,3 +11,4 @@ mod model;
 mod past;
 mod power;
 mod processes;
+mod remote;

@@ -11,7 +11,7 @@ use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::events::{Event, Origin};
 use skep_schemas::{Column, Error, HiveType, PartitionName, Result, Storage, Table, TableKind, TableName, Version};
 use skep_warehouse::{
-    Change, Committed, Moment, NewFile, Operation, PartitionRange, Snapshot, Stamp, Warehouse, WriteMode, is_hidden,
+    Change, Committed, Moment, NewFile, Operation, PartitionRange, Snapshot, Warehouse, WriteMode, is_hidden,
 };
 
 /// By table and partition, the sorted contents of the files.
@@ -107,6 +107,8 @@ impl Statement {
         let gone = || Error::conflict("it is gone");
         let (snapshot, staging) = (warehouse.snapshot()?, warehouse.staging()?);
         let mut change = Change::new(&snapshot, Origin::new("tester"));
+        let root = Some(snapshot.database("default")?.location).filter(Location::is_remote);
+        let new_table = |name: &str| new_table(root.as_ref().unwrap_or(&Location("dfs:/warehouse".into())), name);
         let table = |name: &str| snapshot.table(&new_table(name).name).map(|table| (*table).clone());
         let key = |value: &String| PartitionName(vec![value.clone()]);
         let stage = |content: &String| {
@@ -132,9 +134,11 @@ impl Statement {
                 let source = table(&from.0)?;
                 let files =
                     snapshot.files(&source, &[snapshot.partition(&source, &key(&from.1))?.ok_or_else(gone)?])?.concat();
-                let file =
-                    files.iter().find(|file| fs::read_to_string(&file.path).unwrap() == *content).ok_or_else(gone)?;
-                let files = vec![(file.name.clone(), Stamp { size: file.size, modified: file.modified })];
+                let file = files
+                    .iter()
+                    .find(|file| String::from_utf8(file.read().unwrap()).unwrap() == *content)
+                    .ok_or_else(gone)?;
+                let files = vec![(file.name.clone(), file.stamp())];
                 change.push(Operation::RemoveFiles { directory: file.location.parent().unwrap(), files });
                 change.write(&table(&to.0)?, key(&to.1), WriteMode::Append, vec![stage(content)]);
             }
@@ -176,7 +180,7 @@ impl Statement {
     }
 }
 
-fn new_table(name: &str) -> Table {
+fn new_table(root: &Location, name: &str) -> Table {
     let (serde, input_format, output_format, serde_properties) = Default::default();
     let columns = vec![Column::new("line", HiveType::String)];
     Table {
@@ -185,7 +189,7 @@ fn new_table(name: &str) -> Table {
         kind: TableKind::Managed,
         owner: "tester".into(),
         created_at: 0,
-        location: Some(Location(format!("dfs:/warehouse/{name}"))),
+        location: Some(root.join(name)),
         storage: Storage { columns, serde, input_format, output_format, serde_properties, buckets: None, skew: None },
         partition_keys: vec![Column::new("p", HiveType::String)],
         properties: Default::default(),
@@ -195,8 +199,8 @@ fn new_table(name: &str) -> Table {
     }
 }
 
-fn sorted_contents(paths: impl Iterator<Item = impl AsRef<Path>>) -> Vec<String> {
-    let mut contents: Vec<_> = paths.map(|path| fs::read_to_string(path).unwrap()).collect();
+fn sorted(contents: impl Iterator<Item = String>) -> Vec<String> {
+    let mut contents: Vec<_> = contents.collect();
     contents.sort();
     contents
 }
@@ -210,7 +214,8 @@ pub fn read(snapshot: &Snapshot) -> Result<Contents> {
     let read = |table: &Table| {
         let partitions = snapshot.partitions(table, &PartitionRange::default())?;
         let files = snapshot.files(table, &partitions)?;
-        let contents = files.iter().map(|files| sorted_contents(files.iter().map(|file| &file.path)));
+        let contents =
+            files.iter().map(|files| sorted(files.iter().map(|file| String::from_utf8(file.read().unwrap()).unwrap())));
         Ok(partitions.iter().map(|partition| partition.name.0[0].clone()).zip(contents).collect())
     };
     snapshot.tables("default")?.iter().map(|table| read(table).map(|found| (table.name.table.clone(), found))).collect()
@@ -225,7 +230,7 @@ pub fn published(home: &Path) -> Contents {
             .filter(|(name, _)| !is_hidden(name))
     };
     let partition = |(name, path): (String, std::path::PathBuf)| {
-        (name[2..].to_owned(), sorted_contents(list(&path).map(|(_, path)| path)))
+        (name[2..].to_owned(), sorted(list(&path).map(|(_, path)| fs::read_to_string(path).unwrap())))
     };
     list(&home.join("dfs/warehouse")).map(|(table, path)| (table, list(&path).map(partition).collect())).collect()
 }

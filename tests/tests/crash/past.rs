@@ -16,7 +16,7 @@ use crate::power::seeds;
 /// What each version holds.
 type Versions = [Contents];
 
-fn random_statement(random: &mut StdRng, versions: &Versions) -> Statement {
+pub fn random_statement(random: &mut StdRng, versions: &Versions) -> Statement {
     let (now, earlier) = (versions.last().unwrap(), random.random_range(0..versions.len()));
     match (random.random_range(0..4), versions[earlier].iter().choose(random)) {
         (0, Some((table, partitions))) => {

@@ -42,7 +42,12 @@ impl Home {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(binary());
-        for variable in ["SKEP_HOME", "HIVE_HOME", "HIVE_CONF_DIR", "HADOOP_USER_NAME"] {
+        for variable in
+            ["SKEP_HOME", "HIVE_HOME", "HIVE_CONF_DIR", "HADOOP_USER_NAME", "HADOOP_CONF_DIR", "HADOOP_HOME"]
+        {
+            command.env_remove(variable);
+        }
+        for (variable, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_")) {
             command.env_remove(variable);
         }
         command.args(arguments).current_dir(self.path()).env("HOME", self.path()).env("TZ", "UTC");

@@ -10,6 +10,7 @@ mod limits;
 #[path = "../../examples/million.rs"]
 mod million;
 mod queues;
+mod remote;
 mod resources;
 mod rest;
 mod server;

@@ -8,7 +8,7 @@ use crate::home::Home;
 
 const END: &str = "#end of statement";
 
-fn check(script: &Path, restore: bool) -> Vec<String> {
+pub fn check(script: &Path, settings: &[String]) -> Vec<String> {
     let (mut marked, mut statements) = (String::new(), Vec::<(usize, Vec<String>)>::new());
     for (number, line) in std::fs::read_to_string(script).unwrap().lines().enumerate() {
         if let Some(expected) = line.strip_prefix("-->") {
@@ -23,8 +23,8 @@ fn check(script: &Path, restore: bool) -> Vec<String> {
     let home = Home::new();
     home.write("script.sql", marked);
     let output = File::create(home.path().join("output")).unwrap();
-    let mode = format!("skep.test.restore.plans={restore}");
-    let mut command = home.command(&["-S", "--hiveconf", "hive.cli.errors.ignore=true", "--hiveconf", &mode]);
+    let mut command = home.command(&["-S", "--hiveconf", "hive.cli.errors.ignore=true"]);
+    command.args(settings.iter().flat_map(|setting| ["--hiveconf", setting]));
     command.args(["-f", "script.sql"]).stdout(output.try_clone().unwrap()).stderr(output).status().unwrap();
 
     let output = std::fs::read_to_string(home.path().join("output")).unwrap();
@@ -45,7 +45,9 @@ fn check(script: &Path, restore: bool) -> Vec<String> {
 
 fn check_all(restore: bool) {
     let scripts = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("sql")).unwrap();
-    let wrong: Vec<String> = scripts.flat_map(|script| check(&script.unwrap().path(), restore)).collect();
+    let wrong: Vec<String> = scripts
+        .flat_map(|script| check(&script.unwrap().path(), &[format!("skep.test.restore.plans={restore}")]))
+        .collect();
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -10,7 +10,7 @@ use skep_hiveql::ast::TableTarget;
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::{Column, Error, PartitionName, Result, Table, TableName, settings};
 use skep_storage::Layout;
-use skep_warehouse::{DataFile, NewFile, Operation, Scratch, Stamp, WriteMode, is_hidden};
+use skep_warehouse::{DataFile, Lister, NewFile, Operation, Scratch, Source as Bytes, Stamp, WriteMode, is_hidden};
 
 use super::{commit, partitions, resolve, resolve_source, tables};
 use crate::context::Context;
@@ -72,43 +72,36 @@ pub(super) fn run(context: &mut Context, source: Source<'_>, target: &TableTarge
 
 /// The files that the path names, and whether any lies in a subdirectory of what it names.
 fn find(context: &Context, source: &Source<'_>) -> Result<(Vec<DataFile>, bool)> {
-    let paths = context.snapshot.paths();
+    let (paths, lister) = (context.snapshot.paths(), Lister::new(context.snapshot.paths()));
     let pattern =
         if source.local { resolve(context, source.path, true)? } else { resolve_source(context, source.path)? };
     context.session.warehouse.check_published(&pattern)?;
     let (mut files, mut nested) = (Vec::new(), false);
-    for found in paths.matches(&pattern)?.into_iter().filter(|found| !is_hidden(found.name()) || *found == pattern) {
-        let root = paths.path(&found)?;
-        let is_visible =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy());
-        for entry in
-            walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
-        {
-            let entry = entry.map_err(|cause| Error::io("read", &root, cause.into()))?;
-            let metadata = entry.metadata().map_err(|cause| Error::io("read", entry.path(), cause.into()))?;
-            let (location, Stamp { size, modified }) = (paths.location(entry.path())?, Stamp::from(&metadata));
-            if metadata.is_dir() {
-                continue;
+    let found =
+        lister.matches(&pattern)?.into_iter().filter(|(found, _)| !is_hidden(found.name()) || *found == pattern);
+    let mut waiting: Vec<_> = found.rev().map(|(location, status)| (location, status, Vec::new())).collect();
+    while let Some((location, status, mut above)) = waiting.pop() {
+        if status.is_dir() {
+            if status.is_link && above.contains(&status.inode) {
+                return Err(Error::invalid(format!("cannot load {location}: it is a link to a directory above it")));
             }
-            paths.check_not_internal(&location)?;
-            if !metadata.is_file() || is_hidden(location.name()) {
-                let why = if metadata.is_file() {
-                    "tables skip files whose names start with _ or ."
-                } else {
-                    "it is not a regular file"
-                };
-                return Err(Error::invalid(format!("cannot load {location}: {why}")));
-            }
-            nested |= entry.depth() > 1;
-            files.push(DataFile {
-                name: location.name().to_owned(),
-                path: entry.into_path(),
-                location,
-                size,
-                modified,
-                statistics: None,
-            });
+            above.push(status.inode);
+            let entries = lister.entries(&location)?.into_iter().flatten().filter(|(name, _)| !is_hidden(name));
+            let entries = entries.sorted_by(|a, b| b.0.cmp(&a.0));
+            waiting.extend(entries.map(|(name, status)| (location.join(&name), status, above.clone())));
+            continue;
         }
+        paths.check_not_internal(&location)?;
+        if !status.is_file() || is_hidden(location.name()) {
+            let why = if status.is_file() {
+                "tables skip files whose names start with _ or ."
+            } else {
+                "it is not a regular file"
+            };
+            return Err(Error::invalid(format!("cannot load {location}: {why}")));
+        }
+        nested |= above.len() > 1;
+        files.push(context.snapshot.loose_file(location, status.stamp)?);
     }
     if files.is_empty() {
         return Err(Error::not_found(format!("no files match {pattern}")));
@@ -128,7 +121,7 @@ fn fits_buckets(context: &Context, table: &Table, files: &[DataFile]) -> bool {
 /// Gives the file with its statistics, or a cleaned copy of it.
 fn check(context: &mut Context, layout: &Layout, file: DataFile, staging: &Scratch) -> Result<DataFile> {
     context.check_cancelled()?;
-    let shown = skep_storage::DataFile { name: file.path.display().to_string(), ..readable(&file) };
+    let shown = skep_storage::DataFile { name: shown(&file), ..readable(&file) };
     if !context.session.settings.get(&settings::LOAD_CHECK) || !context.session.settings.get(&settings::FORMAT_CHECK) {
         let is_checked = context.session.settings.get(&settings::FORMAT_CHECK);
         return if is_checked { layout.check_format(&shown).map(|()| file) } else { Ok(file) };
@@ -141,50 +134,67 @@ fn check(context: &mut Context, layout: &Layout, file: DataFile, staging: &Scrat
         return Ok(file);
     }
     let size = fs::metadata(&cleaned).map_err(|cause| Error::io("read", &cleaned, cause))?.len();
-    Ok(DataFile { path: cleaned, size, ..file })
+    Ok(DataFile { path: Bytes::Local(cleaned), size, ..file })
 }
 
 /// Checks the file while the disk copies and syncs it.
 fn stage(context: &mut Context, layout: &Layout, file: DataFile, staging: &Scratch, local: bool) -> Result<NewFile> {
-    let (source, path) = (file.path.clone(), staging.new_file());
-    let stamp = Stamp { size: file.size, modified: file.modified };
-    let (checked, copied) = std::thread::scope(|scope| {
-        let copying = scope.spawn(|| {
-            if local { copy(&source, &path) } else { link(&source, &path) }?;
-            File::open(&path).and_then(|file| file.sync_data()).map_err(|cause| Error::io("sync", &path, cause))
-        });
-        (check(context, layout, file, staging), copying.join())
-    });
-    copied.map_err(|_| Error::internal("copying a file panicked"))??;
-    let checked = checked?;
-    if fs::metadata(&source).is_ok_and(|now| Stamp::from(&now) != stamp) {
-        return Err(
-            Error::data(format!("{} changed while it was loaded", source.display())).hint("load it when it is whole")
-        );
-    }
-    let path = if checked.path == source { path } else { checked.path };
+    let (source, path) = (file.clone(), staging.new_file());
+    let checked = match &source.path {
+        Bytes::Local(original) => {
+            let (checked, copied) = std::thread::scope(|scope| {
+                let copying = scope.spawn(|| {
+                    if local { copy(&source, &path) } else { link(&source, &path) }?;
+                    File::open(&path).and_then(|file| file.sync_data()).map_err(|cause| Error::io("sync", &path, cause))
+                });
+                (check(context, layout, file, staging), copying.join())
+            });
+            copied.map_err(|_| Error::internal("copying a file panicked"))??;
+            let checked = checked?;
+            if fs::metadata(original).is_ok_and(|now| Stamp::from(&now) != source.stamp()) {
+                let message = format!("{} changed while it was loaded", original.display());
+                return Err(Error::data(message).hint("load it when it is whole"));
+            }
+            checked
+        }
+        // It crosses the network once, and is checked here.
+        Bytes::Remote(_) => {
+            copy(&source, &path)?;
+            check(context, layout, DataFile { path: Bytes::Local(path.clone()), ..file }, staging)?
+        }
+    };
+    let path = match checked.path {
+        Bytes::Local(cleaned) if checked.path != source.path => cleaned,
+        _ => path,
+    };
     Ok(NewFile { path, name: checked.name, statistics: checked.statistics.map(Arc::unwrap_or_clone) })
 }
 
-/// The copy is a new file, with a new file's permissions.
-pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
-    let mut source = File::open(from).map_err(|cause| Error::io("read", from, cause))?;
-    let copied = File::create(to).and_then(|mut copy| std::io::copy(&mut source, &mut copy));
-    copied.map(drop).map_err(|cause| Error::io("copy", from, cause))
+/// What messages call the file.
+fn shown(file: &DataFile) -> String {
+    match &file.path {
+        Bytes::Local(path) if !file.location.is_remote() => path.display().to_string(),
+        _ => file.location.0.clone(),
+    }
 }
 
-/// Stages a file that is being moved, which needs no copy within one file system.
-pub(super) fn link(from: &Path, to: &Path) -> Result<()> {
-    fs::canonicalize(from).and_then(|real: PathBuf| fs::hard_link(real, to)).or_else(|_| copy(from, to))
+/// The copy is a new file, with a new file's permissions.
+pub(super) fn copy(from: &DataFile, to: &Path) -> Result<()> {
+    from.path.copy(from.size, to).map_err(|cause| Error::io("copy", from.location.0.as_ref(), cause))
+}
+
+/// Stages a file that is being moved, which needs no copy within one local file system.
+pub(super) fn link(from: &DataFile, to: &Path) -> Result<()> {
+    match &from.path {
+        Bytes::Local(path) if fs::canonicalize(path).and_then(|real| fs::hard_link(real, to)).is_ok() => Ok(()),
+        _ => copy(from, to),
+    }
 }
 
 pub(crate) fn removals(files: &[DataFile]) -> Vec<Operation> {
     let mut directories = BTreeMap::<Option<Location>, Vec<_>>::new();
-    for DataFile { location, name, size, modified, .. } in files {
-        directories
-            .entry(location.parent())
-            .or_default()
-            .push((name.clone(), Stamp { size: *size, modified: *modified }));
+    for file in files {
+        directories.entry(file.location.parent()).or_default().push((file.name.clone(), file.stamp()));
     }
     directories
         .into_iter()

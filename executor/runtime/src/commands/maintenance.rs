@@ -6,7 +6,7 @@ use itertools::Itertools;
 use skep_hiveql::ast::{Ident, PartitionSpec, TableTarget};
 use skep_schemas::{Column, Error, Result, Table, TableKind};
 use skep_storage::Layout;
-use skep_warehouse::{Operation, Packed, Stamp, WriteMode};
+use skep_warehouse::{Operation, Packed, WriteMode};
 
 use super::{columns, commit, load, partitions, quoted, tables};
 use crate::context::Context;
@@ -89,7 +89,7 @@ pub(super) fn analyze(
         {
             context.check_cancelled()?;
             let statistics = layout.measure(&load::readable(file))?;
-            let stamp = Stamp { size: file.size, modified: file.modified };
+            let stamp = file.stamp();
             measured.push((file.location.clone(), stamp, Packed(Some(statistics))));
         }
     }

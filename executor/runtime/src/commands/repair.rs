@@ -1,14 +1,13 @@
 //! MSCK: comparing a table's partitions with the directories below it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
-use std::path::Path;
 
 use itertools::Itertools;
 use skep_hiveql::ast::TableTarget;
+use skep_schemas::catalog::Location;
 use skep_schemas::partition::{PartitionLocation, unescape};
 use skep_schemas::{Error, Partition, PartitionName, Result, Table, settings};
-use skep_warehouse::{Operation, is_hidden};
+use skep_warehouse::{Lister, Operation, is_hidden};
 
 use super::{commit, partitions, tables};
 use crate::context::Context;
@@ -25,14 +24,15 @@ pub(super) fn run(context: &mut Context, target: &TableTarget, add: bool, drop: 
     if let Some(root) = table.location.as_ref().filter(|_| !table.partition_keys.is_empty()) {
         context.session.warehouse.check_published(root)?;
         let paths = context.snapshot.paths().clone();
-        found = directories(context, &table, &paths.path(root)?)?;
+        let lister = Lister::new(&paths);
+        lister.look_ahead([root], false);
+        found = directories(context, &lister, &table, root)?;
         found.retain(|name, _| partitions::fits(&values, name));
         let mut claimed = BTreeSet::new();
         for partition in partitions::matching(context, &table, &values)? {
             found.remove(&partition.name);
             let directory = partition.directory(&table)?;
-            let path = paths.path(&directory)?;
-            if !path.try_exists().map_err(|cause| Error::io("read", &path, cause))? {
+            if !lister.is_directory(&directory)? && paths.status(&directory)?.is_none() {
                 missing.push(partition.name);
             }
             claimed.insert(directory);
@@ -65,20 +65,19 @@ pub(super) fn run(context: &mut Context, target: &TableTarget, add: bool, drop: 
 }
 
 /// The partitions that the directories spell, each with its path below `root`.
-fn directories(context: &mut Context, table: &Table, root: &Path) -> Result<BTreeMap<PartitionName, String>> {
+fn directories(
+    context: &mut Context,
+    lister: &Lister<'_>,
+    table: &Table,
+    root: &Location,
+) -> Result<BTreeMap<PartitionName, String>> {
     let validation = context.session.settings.get(&settings::MSCK_VALIDATION).to_lowercase();
     let mut level = vec![(Vec::new(), String::new())];
     for key in &table.partition_keys {
         let mut next = Vec::new();
         for (values, parent) in level {
             context.check_cancelled()?;
-            let directory = root.join(&parent);
-            let entries = match std::fs::read_dir(&directory) {
-                Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
-                entries => entries.and_then(Iterator::collect::<std::io::Result<Vec<_>>>),
-            };
-            for entry in entries.map_err(|cause| Error::io("list", &directory, cause))? {
-                let name = entry.file_name().to_string_lossy().into_owned();
+            for (name, status) in lister.entries(&root.join(parent.trim_end_matches('/')))?.unwrap_or_default() {
                 let value = name
                     .split_once('=')
                     .filter(|(given, _)| unescape(given).to_lowercase() == key.name)
@@ -86,7 +85,7 @@ fn directories(context: &mut Context, table: &Table, root: &Path) -> Result<BTre
                 let is_spelt_well =
                     |value: &&str| !value.is_empty() && (validation == "ignore" || !value.contains(char::is_control));
                 match value.filter(is_spelt_well) {
-                    Some(value) if entry.path().is_dir() => {
+                    Some(value) if status.is_dir() => {
                         next.push(([values.clone(), vec![unescape(value)]].concat(), format!("{parent}{name}/")));
                     }
                     _ if is_hidden(&name) => {}

@@ -45,8 +45,11 @@ pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[Co
             belongs(group, split) && ranges.iter().all(|(leaf, range)| may_hold(group, *leaf, range))
         };
         let groups = metadata.metadata().row_groups().iter().enumerate().filter(|(_, group)| wanted(group));
-        let groups = groups.map(|(index, _)| index).collect();
+        let groups: Vec<usize> = groups.map(|(index, _)| index).collect();
         let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
+        let chunks = groups.iter().flat_map(|group| metadata.metadata().row_group(*group).columns().iter().enumerate());
+        let chunks = chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk.byte_range());
+        let source = Source(source.0.prefetched(chunks.map(|(start, length)| start..start.saturating_add(length)))?);
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata.clone());
         builder.with_batch_size(BATCH_ROWS).with_row_groups(groups).with_projection(mask).build()
     })?;

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use hashbrown::HashSet;
-use skep_metastore::{Held, PartitionRange, Shelf};
+use skep_metastore::{FileState, Held, PartitionRange, Shelf};
 use skep_schemas::catalog::{FileId, Location, TableId};
 use skep_schemas::events::FileRecord;
 use skep_schemas::partition::PartitionLocation;
@@ -59,14 +59,20 @@ impl Reader<'_> {
         Ok(files)
     }
 
-    fn inode(&self, file: FileId) -> Option<u64> {
-        fs::metadata(store::path(&self.holder.paths, file)).ok().map(|metadata| metadata.ino())
+    /// What tells the file's bytes from others', if Skep has them. For a remote file the log is believed.
+    fn inode(&self, location: &Location, file: FileId) -> Option<u128> {
+        if location.is_remote() {
+            return (!matches!(self.view.file_state(file), Ok(Some(FileState::Vanished(_))))).then(|| file.0.as_u128());
+        }
+        fs::metadata(store::path(&self.holder.paths, file)).ok().map(|metadata| metadata.ino().into())
     }
 
     fn held_files(&self) -> Result<Vec<Held>> {
         let mut files = self.log.held(None, usize::MAX)?;
         files.retain(|held| {
-            held.shelf != Shelf::Purged && held.version <= self.version && self.inode(held.file).is_some()
+            held.shelf != Shelf::Purged
+                && held.version <= self.version
+                && self.inode(&held.location, held.file).is_some()
         });
         Ok(files)
     }
@@ -98,10 +104,10 @@ fn space(reader: &mut Reader<'_>) -> Result<Vec<Row>> {
     let (mut totals, mut counted) = (BTreeMap::<_, [u64; 4]>::new(), HashSet::new());
     for table in reader.all_tables()? {
         let (files, total) = (reader.current_files(&table)?, totals.entry(Some(table.id)).or_default());
-        counted.extend(files.iter().map(|(.., file)| reader.inode(file.id)));
+        counted.extend(files.iter().map(|(_, location, file)| reader.inode(location, file.id)));
         (total[0], total[1]) = (files.len() as u64, files.iter().map(|(.., file)| file.size).sum());
     }
-    for held in reader.held_files()?.iter().filter(|held| counted.insert(reader.inode(held.file))) {
+    for held in reader.held_files()?.iter().filter(|held| counted.insert(reader.inode(&held.location, held.file))) {
         let total = totals.entry(table_of(held)).or_default();
         (total[2], total[3]) = (total[2] + 1, total[3] + held.size);
     }
@@ -122,7 +128,7 @@ pub(crate) fn vacuumed(holder: &Holder, expired: &[Held]) -> Result<Report> {
     let at = At { head: holder.log.head(), ..At::default() };
     let (mut reader, mut rows) = (Reader::new(holder, &at), Vec::new());
     for held in expired {
-        if held.shelf != Shelf::Purged && reader.inode(held.file).is_some() {
+        if held.shelf != Shelf::Purged && reader.inode(&held.location, held.file).is_some() {
             let place = reader.place(table_of(held), None)?;
             rows.push(row![place[0], place[1], held.location, held.size, held.version.0]);
         }

@@ -64,6 +64,8 @@ impl Plan<'_> {
                 // MSCK takes stock of all its partitions at once.
                 let is_repair = !self.change.is_transaction
                     && self.change.operations.iter().any(|other| matches!(other, Operation::Adopt(_)));
+                let directories = partitions.iter().filter_map(|partition| partition.directory(&table).ok());
+                self.look_ahead(&Vec::from_iter(directories), false)?;
                 for partition in partitions {
                     if self.view().partition(table.id, &partition.name)?.is_some() {
                         return Err(changed(describe(&table, &partition.name)));
@@ -242,6 +244,7 @@ impl Plan<'_> {
             partitions,
         })?;
         let extent = if mode == WriteMode::Append { Extent::Nothing } else { Extent::Visible };
+        self.look_ahead(&directories, true)?;
         let mut writes = writes.iter().zip(directories);
         writes.try_for_each(|((name, files), directory)| {
             self.replace(&directory, Some(target(&table, name)), extent, files)

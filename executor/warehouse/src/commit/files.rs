@@ -1,9 +1,9 @@
 //! Operations on files. Each first adopts what others did to the directory, so that the log has all that it displaces.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use hashbrown::{HashMap, HashSet};
+use skep_filesystem::side_by_side;
 use skep_metastore::SideRecord;
 use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::events::{Digest, Event, FileRecord, Target};
@@ -12,8 +12,9 @@ use skep_schemas::{Error, Result, Version};
 
 use super::{Plan, guard};
 use crate::listing::{self, Listed};
+use crate::remote::Upload;
 use crate::sharing::Packed;
-use crate::{NewFile, Stamp, is_hidden, store};
+use crate::{NewFile, Source, Stamp, is_hidden, store};
 
 /// How much of a directory a write displaces.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +41,7 @@ impl Plan<'_> {
         files: &[NewFile],
     ) -> Result<()> {
         let directory = self.holder.paths.canonical(directory)?;
-        let path = self.writable(&directory)?;
+        self.writable(&directory)?;
         let mut retired = Vec::new();
         if extent == Extent::Nothing {
             self.observe(&directory)?;
@@ -50,8 +51,12 @@ impl Plan<'_> {
             let mut tree = self.observe_tree(&directory, extent == Extent::Everything)?;
             retired = tree.remove(&directory).unwrap_or_default();
             self.retire_all(tree, &target)?;
-            for name in
-                listing::directory(&path)?.1.iter().filter(|name| extent == Extent::Everything || !is_hidden(name))
+            for name in self
+                .lister
+                .directory(&directory)?
+                .1
+                .iter()
+                .filter(|name| extent == Extent::Everything || !is_hidden(name))
             {
                 self.record(Event::DirectoryRemoved(directory.join(name)))?;
             }
@@ -62,34 +67,77 @@ impl Plan<'_> {
         for file in &retired {
             taken.remove(&file.name);
         }
+        if extent == Extent::Nothing && directory.is_remote() {
+            taken.extend(self.lister.directory(&directory)?.1);
+        }
+        let path = self.holder.paths.path(&directory).ok().filter(|_| extent == Extent::Nothing);
+        let times: HashMap<_, _> = retired.iter().map(|file| (file.name.clone(), file.modified)).collect();
         let mut added = Vec::new();
         for file in files {
             let is_free =
-                |name: &String| !taken.contains(name) && (extent != Extent::Nothing || !path.join(name).is_dir());
+                |name: &String| !taken.contains(name) && path.as_ref().is_none_or(|path| !path.join(name).is_dir());
             let name = candidates(&file.name).find(is_free).unwrap_or_default();
-            guard::check_file_name(&path, &name)?;
+            guard::check_file_name(&self.holder.paths, &directory, &name)?;
             taken.insert(name.clone());
-            let metadata = std::fs::metadata(&file.path).map_err(|cause| Error::io("read", &file.path, cause))?;
-            let (id, Stamp { size, modified }) = (FileId::generate(), Stamp::from(&metadata));
+            let (id, Stamp { size, modified, tag }) = self.stage(file, &directory, times.get(&name).copied())?;
             added.push(FileRecord {
                 id,
                 name,
                 size,
                 modified,
+                tag,
                 statistics: self.statistics(&file.statistics)?,
                 original: None,
             });
-            self.bring(file.path.clone(), id)?;
         }
         let target = self.owner(&directory, target)?;
         self.record(Event::FilesReplaced { directory, target, retired, added })
+    }
+
+    /// Has a new file put in the store that serves `directory`. `previous` is the time of the file that it replaces.
+    fn stage(&mut self, file: &NewFile, directory: &Location, previous: Option<i64>) -> Result<(FileId, Stamp)> {
+        let metadata = std::fs::metadata(&file.path).map_err(|cause| Error::io("read", &file.path, cause))?;
+        if self.is_rehearsal || !directory.is_remote() {
+            let id = FileId::generate();
+            return self.bring(Source::Local(file.path.clone()), id).map(|()| (id, Stamp::from(&metadata)));
+        }
+        let paths = &self.holder.paths;
+        let Upload { id, place, mut stamp } = match self.change.uploads.get(&file.path) {
+            Some(upload) if upload.serves(directory) => upload.clone(),
+            _ => Upload::of(paths, &file.path, directory)?,
+        };
+        // On HDFS only the millisecond tells two files of one name and size apart, so it must go up.
+        if let Some(previous) = previous.filter(|previous| stamp.tag.is_none() && stamp.modified <= *previous) {
+            stamp.modified = previous + 1_000_000;
+            paths.on_remote("write", &place, |remote, path| remote.set_time(path, stamp.modified))?;
+        }
+        self.staged.insert(id, Stamp::from(&metadata));
+        Ok((id, stamp))
+    }
+
+    /// Whether the file that a statement saw with this stamp is `file`.
+    fn is_seen(&self, file: &FileRecord, seen: Stamp) -> bool {
+        seen.is_copy_of(file.into()) || self.staged.get(&file.original.unwrap_or(file.id)) == Some(&seen)
+    }
+
+    /// Makes at once the round trips that changing each of the remote ones of `directories` would make in turn.
+    pub(super) fn look_ahead(&mut self, directories: &[Location], writes: bool) -> Result<()> {
+        let paths = &self.holder.paths;
+        let remote = directories.iter().filter(|directory| directory.is_remote());
+        let remote = remote.map(|directory| paths.canonical(directory)).collect::<Result<Vec<_>>>()?;
+        self.lister.look_ahead(&remote, false);
+        if writes && !self.is_rehearsal {
+            side_by_side(&remote, |directory| guard::check_writable(paths, directory))?;
+            self.writable.extend(remote);
+        }
+        Ok(())
     }
 
     pub(super) fn create_directory(&mut self, directory: &Location) -> Result<()> {
         let directory = self.holder.paths.canonical(directory)?;
         self.holder.paths.check_not_internal(&directory)?;
         // One that is there may be read-only, or about to be removed by a commit that is not yet published.
-        if !self.holder.paths.path(&directory)?.is_dir() {
+        if !self.lister.is_directory(&directory)? {
             self.writable(&directory)?;
         }
         self.record(Event::DirectoryCreated(directory))
@@ -127,7 +175,9 @@ impl Plan<'_> {
         let mut retired = Vec::new();
         for (name, stamp) in files {
             self.holder.paths.check_not_internal(&directory.join(name))?;
-            let file = present.remove(name).filter(|file| stamp.is_copy_of(file.into()));
+            let mut seen = [Listed::new(name.clone(), *stamp)];
+            listing::recognise(&self.holder.paths, &directory, &mut seen, present.get(name))?;
+            let file = present.remove(name).filter(|file| self.is_seen(file, seen[0].stamp));
             retired.push(file.ok_or_else(|| Error::conflict(format!("{} changed meanwhile", directory.join(name))))?);
         }
         self.retire_all(BTreeMap::from([(directory, retired)]), &None)
@@ -136,7 +186,8 @@ impl Plan<'_> {
     pub(super) fn move_directory(&mut self, from: &Location, to: &Location) -> Result<()> {
         let paths = &self.holder.paths;
         let (from, to) = (paths.canonical(from)?, paths.canonical(to)?);
-        if self.change.is_transaction {
+        let renames = !from.is_remote() || paths.on_remote("move", &from, |remote, _| Ok(remote.has_directories()))?;
+        if self.change.is_transaction || !renames {
             return self.move_by_links(&from, &to);
         }
         for version in &self.head.unpublished {
@@ -149,12 +200,12 @@ impl Plan<'_> {
                 )));
             }
         }
-        if !paths.path(&from)?.exists() {
+        if paths.status(&from)?.is_none() {
             return self.create_directory(&to);
         }
         guard::check_move(paths, &from, &to)?;
         // Snapshots that have yet to list these files will look for them in the store.
-        let is_linkable = guard::device(&paths.path(&from)?) == guard::device(paths.state());
+        let is_linkable = !from.is_remote() && guard::device(&paths.path(&from)?) == guard::device(paths.state());
         self.observe_tree(&to, true)?;
         for (directory, files) in self.observe_tree(&from, true)?.iter().filter(|_| is_linkable) {
             self.keep(directory, files)?;
@@ -187,7 +238,7 @@ impl Plan<'_> {
             let mut files = Vec::new();
             for file in self.view().files(&directory)? {
                 if let Some((_, statistics)) =
-                    measured.get(&*file.name).filter(|(stamp, _)| stamp.is_copy_of((&file).into()))
+                    measured.get(&*file.name).filter(|(stamp, _)| self.is_seen(&file, *stamp))
                 {
                     files.push(FileRecord { statistics: self.statistics(statistics)?, ..file });
                 }
@@ -205,7 +256,7 @@ impl Plan<'_> {
     ) -> Result<BTreeMap<Location, Vec<FileRecord>>> {
         let is_wanted =
             |location: &Location| hidden || !location.below(root).is_some_and(|path| path.split('/').any(is_hidden));
-        let mut listings = listing::tree(&self.holder.paths, root, hidden)?;
+        let mut listings = self.lister.tree(root, hidden)?;
         let logged: BTreeSet<_> = self.view().files_below(root)?.into_iter().map(|(directory, _)| directory).collect();
         for directory in logged.into_iter().filter(is_wanted) {
             listings.entry(directory).or_default();
@@ -228,7 +279,7 @@ impl Plan<'_> {
         if !self.is_observable(directory)? {
             return Ok(());
         }
-        self.adopt_difference(directory.clone(), listing::directory(&self.holder.paths.path(directory)?)?.0)
+        self.adopt_difference(directory.clone(), self.lister.directory(directory)?.0)
     }
 
     /// The disk lags the log where a commit is not published, and says nothing new the second time.
@@ -237,7 +288,7 @@ impl Plan<'_> {
         Ok(!self.view().last_change(directory)?.is_some_and(is_pending) && self.observed.insert(directory.clone()))
     }
 
-    fn adopt_difference(&mut self, directory: Location, listing: Vec<Listed>) -> Result<()> {
+    fn adopt_difference(&mut self, directory: Location, mut listing: Vec<Listed>) -> Result<()> {
         // Others' commits must not show in a transaction, as files that were put there by hand would.
         if self.is_rehearsal
             && let Some(found) = self.holder.log.files_until_changed(&directory, self.head.version)?
@@ -245,18 +296,20 @@ impl Plan<'_> {
             let vanished = self.view().files(&directory)?;
             return self.record(Event::FilesAdopted { directory, target: None, vanished, found });
         }
-        let mut unknown: BTreeMap<_, _> = listing.into_iter().map(|file| (file.name.clone(), file)).collect();
         let mut vanished = self.view().files(&directory)?;
+        listing::recognise(&self.holder.paths, &directory, &mut listing, &vanished)?;
+        let mut unknown: BTreeMap<_, _> = listing.into_iter().map(|file| (file.name.clone(), file)).collect();
         vanished.retain(|record| {
-            let kept = store::find(&self.holder.paths, record);
+            let kept = store::find(&self.holder.paths, &directory, record);
             let is_there = unknown.get(&record.name).is_some_and(|file| file.is(record, kept.as_ref()));
             !is_there || unknown.remove(&record.name).is_none()
         });
-        let record = |Listed { name, stamp: Stamp { size, modified }, .. }| FileRecord {
+        let record = |Listed { name, stamp: Stamp { size, modified, tag }, .. }| FileRecord {
             id: FileId::generate(),
             name,
             size,
             modified,
+            tag,
             statistics: None,
             original: None,
         };
@@ -273,6 +326,7 @@ impl Plan<'_> {
         tree: BTreeMap<Location, Vec<FileRecord>>,
         target: &Option<Target>,
     ) -> Result<()> {
+        self.look_ahead(&Vec::from_iter(tree.keys().cloned()), true)?;
         tree.into_iter().try_for_each(|(directory, retired)| {
             self.writable(&directory)?;
             self.keep(&directory, &retired)?;
@@ -281,15 +335,19 @@ impl Plan<'_> {
         })
     }
 
-    /// Adopted files stay where they are until something is about to displace them.
+    /// Adopted files stay where they are until something is about to displace them. Remote ones go to the store as
+    /// they are displaced.
     pub(super) fn keep(&mut self, directory: &Location, files: &[FileRecord]) -> Result<()> {
+        if directory.is_remote() {
+            return Ok(());
+        }
         let (paths, directory) = (&self.holder.paths, self.holder.paths.path(directory)?);
         for file in files {
             let (source, kept) = (directory.join(&file.name), store::path(paths, file.id));
             // One with no statistics may be an adopted one that a killed process linked and did not sync.
             let is_missing = !kept.exists() || file.statistics.is_none();
-            if source.exists() && is_missing && self.view().source(file.id)?.is_none() {
-                self.bring(source, file.id)?;
+            if source.exists() && is_missing && self.view().source::<Source>(file.id)?.is_none() {
+                self.bring(Source::Local(source), file.id)?;
                 self.made.unsynced.push(kept);
             }
         }
@@ -297,7 +355,7 @@ impl Plan<'_> {
     }
 
     /// Has the commit put the file at `source` in the store.
-    pub(super) fn bring(&mut self, source: PathBuf, id: FileId) -> Result<()> {
+    pub(super) fn bring(&mut self, source: Source, id: FileId) -> Result<()> {
         self.sketch.suppose_source(id, &source)?;
         self.made.kept.push((source, id));
         Ok(())
@@ -322,9 +380,10 @@ impl Plan<'_> {
     }
 
     /// Refuses now what publishing would fail at.
-    pub(super) fn writable(&self, directory: &Location) -> Result<PathBuf> {
+    pub(super) fn writable(&self, directory: &Location) -> Result<()> {
         self.holder.paths.check_not_internal(directory)?;
-        let path = self.holder.paths.path(directory)?;
-        guard::check_writable(&path).map(|()| path)
+        // S3 can only be asked by a request that writes.
+        let is_settled = directory.is_remote() && (self.is_rehearsal || self.writable.contains(directory));
+        if is_settled { Ok(()) } else { guard::check_writable(&self.holder.paths, directory) }
     }
 }

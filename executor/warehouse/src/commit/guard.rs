@@ -10,8 +10,8 @@ use rustix::fs::Access;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result};
 
-use crate::Paths;
 use crate::paths::real_path;
+use crate::{Paths, remote};
 
 const LONGEST_NAME: usize = 255;
 const LONGEST_PATH: usize = 4095;
@@ -28,6 +28,14 @@ pub(super) fn refusal(directory: &Location, what: &str) -> Error {
 /// `directory` is canonical.
 pub(super) fn check_displaceable(paths: &Paths, directory: &Location) -> Result<()> {
     paths.check_not_internal(directory)?;
+    if directory.is_remote() {
+        let homes = directory.root().join("user");
+        if directory.0.starts_with("hdfs") && (homes.below(directory).is_some() || directory.parent() == Some(homes)) {
+            return Err(refusal(directory, "a user's home"));
+        }
+        let store = remote::store_near(paths, directory)?;
+        return store.below(directory).map_or(Ok(()), |_| Err(refusal(directory, "Skep's store")));
+    }
     let path = paths.path(directory)?;
     if paths.home().starts_with(&path) || paths.dfs().starts_with(&path) {
         return Err(refusal(directory, "Skep's home"));
@@ -42,7 +50,11 @@ pub(super) fn check_displaceable(paths: &Paths, directory: &Location) -> Result<
 }
 
 /// Whether files can be put in the directory, once it is made.
-pub(super) fn check_writable(directory: &Path) -> Result<()> {
+pub(super) fn check_writable(paths: &Paths, directory: &Location) -> Result<()> {
+    if directory.is_remote() {
+        return paths.on_remote("write in", directory, |remote, path| remote.check_writable(path));
+    }
+    let directory = &*paths.path(directory)?;
     let check = || {
         if directory.as_os_str().len() > LONGEST_PATH || directory.iter().any(|name| name.len() > LONGEST_NAME) {
             return Err(io::Error::from(ErrorKind::InvalidFilename));
@@ -56,9 +68,12 @@ pub(super) fn check_writable(directory: &Path) -> Result<()> {
     check().map_err(|cause| Error::io("write in", directory, cause))
 }
 
-pub(super) fn check_file_name(directory: &Path, name: &str) -> Result<()> {
+pub(super) fn check_file_name(paths: &Paths, directory: &Location, name: &str) -> Result<()> {
+    let is_refused = directory.0.starts_with("hdfs") && name.contains(':')
+        || directory.is_remote() && (name == crate::paths::REMOTE_STATE || name.contains(char::is_control));
+    let directory = if directory.is_remote() { PathBuf::from(&directory.0) } else { paths.path(directory)? };
     let is_too_long = name.len() > LONGEST_NAME || directory.as_os_str().len() + 1 + name.len() > LONGEST_PATH;
-    if is_too_long || name.contains(['/', '\0']) || ["", ".", ".."].contains(&name) {
+    if is_refused || is_too_long || name.contains(['/', '\0']) || ["", ".", ".."].contains(&name) {
         return Err(Error::io("create", &directory.join(name), ErrorKind::InvalidFilename.into()));
     }
     Ok(())
@@ -67,18 +82,27 @@ pub(super) fn check_file_name(directory: &Path, name: &str) -> Result<()> {
 pub(super) fn check_move(paths: &Paths, from: &Location, to: &Location) -> Result<()> {
     check_displaceable(paths, from)?;
     paths.check_not_internal(to)?;
-    let (source, destination) = (paths.path(from)?, paths.path(to)?);
     let refuse = |why: &str| Err(Error::invalid(format!("cannot move {from} to {to}: {why}")));
-    if destination.symlink_metadata().is_ok() {
+    let is_taken = match to.is_remote() {
+        true => paths.status(to)?.is_some(),
+        false => paths.path(to)?.symlink_metadata().is_ok(),
+    };
+    if is_taken {
         return refuse("it already exists");
     }
     if overlap(from, to) {
         return refuse("one is inside the other");
     }
-    if device(&source) != device(&destination) {
+    let device = |location| paths.path(location).ok().and_then(|path| device(&path));
+    if !is_same_store(from, to) || device(from) != device(to) {
         return refuse("they are on different file systems");
     }
-    source.parent().into_iter().chain([&*source, &*destination]).try_for_each(check_writable)
+    from.parent().iter().chain([from, to]).try_for_each(|directory| check_writable(paths, directory))
+}
+
+/// Whether one store serves both of these canonical locations.
+pub(super) fn is_same_store(a: &Location, b: &Location) -> bool {
+    !a.is_remote() && !b.is_remote() || a.root() == b.root()
 }
 
 /// The file system that holds the path, or would.

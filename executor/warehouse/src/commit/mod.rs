@@ -4,6 +4,7 @@
 mod catalog;
 mod files;
 mod guard;
+mod moving;
 mod owners;
 mod publish;
 mod purge;
@@ -16,16 +17,18 @@ use std::path::PathBuf;
 
 use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+use skep_filesystem::side_by_side;
 use skep_metastore::{Draft, Entry, Head, Overlay, SideRecord, Sketch, View};
 use skep_schemas::catalog::{FileId, Location, StatementId};
 use skep_schemas::events::{Commit, Event, Origin, Target};
-use skep_schemas::{Result, Version};
+use skep_schemas::{Error, Result, Version};
 
 pub(crate) use self::catalog::describe;
 pub(crate) use self::publish::publish;
 pub(crate) use self::relink::lacking;
 use crate::holder::{At, Holder};
-use crate::{Change, Committed, disk, store};
+use crate::paths::Place;
+use crate::{Change, Committed, Lister, Source, Stamp, disk, remote, store};
 
 /// One change on its way to becoming events.
 struct Plan<'a> {
@@ -36,7 +39,12 @@ struct Plan<'a> {
     head: &'a Head,
     /// It is planned for a transaction to read, on a version that may no longer be the latest.
     is_rehearsal: bool,
+    lister: Lister<'a>,
     observed: HashSet<Location>,
+    /// The remote directories that were found writable.
+    writable: HashSet<Location>,
+    /// What a transaction saw of each file that it wrote, before that was uploaded.
+    staged: HashMap<FileId, Stamp>,
     /// The partitions that it read and that lie outside their tables' roots.
     placed: OnceCell<HashMap<Location, Target>>,
     made: Made,
@@ -49,7 +57,7 @@ struct Made {
     events: Vec<Event>,
     side_records: Vec<SideRecord>,
     /// Files to put in the store.
-    kept: Vec<(PathBuf, FileId)>,
+    kept: Vec<(Source, FileId)>,
     /// Files that nobody may have synced yet.
     unsynced: Vec<PathBuf>,
 }
@@ -69,8 +77,9 @@ impl<'a> Plan<'a> {
         head: &'a Head,
         is_rehearsal: bool,
     ) -> Result<Self> {
-        let (observed, placed, made) = Default::default();
-        let mut plan = Self { holder, sketch, change, head, is_rehearsal, observed, placed, made };
+        let ((observed, writable, staged, placed, made), lister) = (Default::default(), Lister::new(&holder.paths));
+        let mut plan =
+            Self { holder, sketch, change, head, is_rehearsal, lister, observed, writable, staged, placed, made };
         plan.check_reads()?;
         change.operations.iter().try_for_each(|operation| plan.operation(operation))?;
         Ok(plan)
@@ -99,9 +108,24 @@ impl Made {
         draft: &mut Draft<'_>,
         unsynced: &mut Vec<PathBuf>,
     ) -> Result<Vec<Commit>> {
+        let mut copies = Vec::new();
         for (source, id) in &self.kept {
-            store::keep(&*holder.options.disk, &holder.paths, source, *id, unsynced)?;
+            match source {
+                Source::Local(path) => store::keep(&*holder.options.disk, &holder.paths, path, *id, unsynced)?,
+                Source::Remote(file) => copies.push((file, *id)),
+            }
         }
+        side_by_side(&copies, |(file, id)| {
+            let Some(Place::Remote(_, from)) =
+                holder.find(file, false)?.map(|it| holder.paths.place(&it)).transpose()?
+            else {
+                return Err(Error::data(format!("{} was changed or deleted from outside Skep", file.location)));
+            };
+            let place = remote::keeping(&holder.paths, &file.location, *id)?;
+            holder.paths.on_remote(&format!("copy {} to", file.location), &place, |remote, to| {
+                remote.copy(&from, to, file.stamp)
+            })
+        })?;
         unsynced.append(&mut self.unsynced);
 
         let mut commits = Vec::new();
@@ -125,11 +149,11 @@ impl Made {
 /// Plans a change, and writes nothing.
 pub(crate) fn rehearse(holder: &Holder, at: &At, change: &Change) -> Result<Rehearsed> {
     let sketch = holder.log.sketch(at.head.version, &at.overlay);
-    let Plan { mut sketch, made, .. } = Plan::of(holder, sketch, change, &at.head, true)?;
+    let Plan { mut sketch, made, lister, .. } = Plan::of(holder, sketch, change, &at.head, true)?;
     made.side_records.iter().for_each(|record| sketch.suppose_record(record));
     let touched = made.events.iter().flat_map(|event| match event {
         // A new directory is empty, as a missing one is, so only its parent looks different.
-        Event::DirectoryCreated(new) if holder.paths.path(new).is_ok_and(|path| path.is_dir()) => Vec::new(),
+        Event::DirectoryCreated(new) if lister.is_directory(new).unwrap_or(false) => Vec::new(),
         Event::DirectoryCreated(new) => new.parent().into_iter().collect(),
         _ => event.directories().into_iter().cloned().collect(),
     });

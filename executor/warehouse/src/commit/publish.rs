@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use hashbrown::HashSet;
@@ -12,6 +12,7 @@ use skep_schemas::{Error, Result, Version};
 
 use super::files::candidates;
 use super::guard::overlap;
+use super::moving::Mover;
 use crate::holder::Holder;
 use crate::{Disk, Paths, Stamp, disk, store};
 
@@ -36,6 +37,7 @@ pub(crate) fn publish(holder: &Holder, fresh: Vec<Commit>) -> BTreeMap<Version, 
     let retired = retired.map(|file| file.id).collect();
     let disk = &*holder.options.disk;
     let mut publisher = Publisher { disk, paths: &holder.paths, retired, changed: Vec::new() };
+    let mut mover = Mover::new(&holder.paths, &commits);
     let (mut failures, mut done) = (BTreeMap::new(), Vec::new());
     let mut blocked: Vec<(&Location, Error)> = Vec::new();
     for commit in &commits {
@@ -43,7 +45,13 @@ pub(crate) fn publish(holder: &Holder, fresh: Vec<Commit>) -> BTreeMap<Version, 
         let blocker = blocked.iter().find(|(other, _)| directories.iter().any(|directory| overlap(directory, other)));
         let outcome = match blocker {
             Some((_, error)) => Err(error.clone()),
-            None => commit.events.iter().try_for_each(|event| publisher.event(event)),
+            None => {
+                let mut local =
+                    commit.events.iter().filter(|event| !event.directories().iter().any(|it| it.is_remote()));
+                local
+                    .try_for_each(|event| publisher.event(event))
+                    .and_then(|()| mover.commit(&commit.events, &publisher.retired))
+            }
         };
         match outcome {
             Ok(()) => done.push(commit.version),
@@ -144,19 +152,23 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    /// A directory that holds something, or that Skep may not remove, stays.
     fn remove_if_empty(&mut self, directory: &Path) -> Result<()> {
-        use ErrorKind::{
-            DirectoryNotEmpty, NotADirectory, NotFound, PermissionDenied, ReadOnlyFilesystem, ResourceBusy,
-        };
-        match self.disk.remove_directory(directory) {
-            Ok(()) => self.changed.extend(directory.parent().map(Path::to_owned)),
-            Err(cause) => match cause.kind() {
-                DirectoryNotEmpty | NotADirectory | NotFound | PermissionDenied | ReadOnlyFilesystem | ResourceBusy => {
-                }
-                _ => return Err(Error::io("remove", directory, cause)),
-            },
+        if unless_staying(self.disk.remove_directory(directory))
+            .map_err(|cause| Error::io("remove", directory, cause))?
+        {
+            self.changed.extend(directory.parent().map(Path::to_owned));
         }
         Ok(())
     }
+}
+
+/// Whether a directory went. One that holds something, or that Skep may not remove, stays.
+pub(super) fn unless_staying(removal: io::Result<()>) -> io::Result<bool> {
+    use ErrorKind::{DirectoryNotEmpty, NotADirectory, NotFound, PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+    removal.map(|()| true).or_else(|cause| match cause.kind() {
+        DirectoryNotEmpty | NotADirectory | NotFound | PermissionDenied | ReadOnlyFilesystem | ResourceBusy => {
+            Ok(false)
+        }
+        _ => Err(cause),
+    })
 }

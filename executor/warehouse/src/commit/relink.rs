@@ -6,33 +6,43 @@ use std::collections::BTreeSet;
 use hashbrown::HashSet;
 use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::events::{Event, FileRecord, Target};
-use skep_schemas::{Error, Result};
+use skep_schemas::{Error, Result, Version};
 
 use super::files::candidates;
 use super::{Plan, guard};
-use crate::listing;
+use crate::Source;
+use crate::listing::Each;
 
 impl Plan<'_> {
-    /// Puts `files`, each of which is or was in the directory given with it, in place of `retired`.
+    /// Puts `files`, each of which was in the directory given with it at `version`, in place of `retired`.
     pub(super) fn relink(
         &mut self,
         directory: Location,
         target: Option<Target>,
         retired: Vec<FileRecord>,
         files: Vec<(Location, FileRecord)>,
+        version: Version,
     ) -> Result<()> {
         if retired.is_empty() && files.is_empty() {
             return Ok(());
         }
-        let path = self.writable(&directory)?;
+        self.writable(&directory)?;
         self.keep(&directory, &retired)?;
         let mut taken: HashSet<_> = self.view().files(&directory)?.into_iter().map(|file| file.name).collect();
         retired.iter().for_each(|file| _ = taken.remove(&file.name));
         let mut added = Vec::new();
-        for (origin, file) in files {
-            let (source, id) = (self.holder.locate(&self.view(), &origin, &file)?, FileId::generate());
+        let (holder, view) = (self.holder, self.view());
+        let sources: Vec<Source> =
+            directory.each(&files, |(origin, file)| match guard::is_same_store(origin, &directory) {
+                true => holder.locate(&view, version, origin, file),
+                false => Err(Error::invalid(format!(
+                    "cannot move {origin} to {directory}: they are on different file systems"
+                ))),
+            })?;
+        for ((_, file), source) in files.into_iter().zip(sources) {
+            let id = FileId::generate();
             let name = candidates(&file.name).find(|name| !taken.contains(name)).unwrap_or_default();
-            guard::check_file_name(&path, &name)?;
+            guard::check_file_name(&self.holder.paths, &directory, &name)?;
             taken.insert(name.clone());
             self.bring(source, id)?;
             added.push(FileRecord { id, name, original: file.original.or(Some(file.id)), ..file });
@@ -48,21 +58,21 @@ impl Plan<'_> {
             return Err(Error::invalid(format!("cannot move {from} to {to}: it already exists")));
         }
         let moved = |directory: &Location| to.join(directory.below(from).unwrap_or_default());
-        for directory in self.directories_below(from)? {
-            self.create_directory(&moved(&directory))?;
-        }
+        let directories = Vec::from_iter(self.directories_below(from)?.iter().map(moved));
+        self.look_ahead(&directories, true)?;
+        directories.iter().try_for_each(|directory| self.create_directory(directory))?;
         let tree = self.observe_tree(from, true)?;
         self.retire_all(tree.clone(), &None)?;
         for (directory, files) in tree {
             let files = files.into_iter().map(|file| (directory.clone(), file)).collect();
-            self.relink(moved(&directory), None, Vec::new(), files)?;
+            self.relink(moved(&directory), None, Vec::new(), files, self.head.version)?;
         }
         self.record(Event::DirectoryRemoved(from.clone()))
     }
 
     /// `root` and those below it, as they will be after the events so far.
     pub(super) fn directories_below(&self, root: &Location) -> Result<BTreeSet<Location>> {
-        let mut directories: BTreeSet<_> = listing::tree(&self.holder.paths, root, true)?.into_keys().collect();
+        let mut directories: BTreeSet<_> = self.lister.tree(root, true)?.into_keys().collect();
         for event in &self.made.events {
             match event {
                 Event::DirectoryCreated(directory) | Event::FilesReplaced { directory, .. } => {

@@ -95,7 +95,7 @@ impl Plan<'_> {
         let manner = if present.is_none() && table.owns_files() { Manner::Refill } else { Manner::Replace };
         for (name, place) in places(&table, &wanted) {
             let (from, to) = (self.holder.paths.canonical(&place.directory(&old)?)?, place.directory(&table)?);
-            self.holder.check_recorded(&from, version, moment)?;
+            self.holder.check_recorded(&self.lister, self.head, &from, version, moment)?;
             self.bring_back(&then, &from, &to, target(&table, &name), manner)?;
         }
         Ok(())
@@ -143,7 +143,7 @@ impl Plan<'_> {
                 directories.entry(directory.below(from).unwrap_or_default().to_owned()).or_default().1.push(file);
             }
         }
-        if hidden || !self.holder.paths.path(&to)?.is_dir() || self.change.is_transaction {
+        if hidden || !self.lister.is_directory(&to)? || self.change.is_transaction {
             self.create_directory(&to)?;
         }
         for (path, (found, wanted)) in directories {
@@ -157,7 +157,7 @@ impl Plan<'_> {
                 self.check_no_other_table(&to, Some(&target))?;
             }
             let missing = lacking(&wanted, &found).into_iter().map(|file| (from.join(&path), file)).collect();
-            self.relink(to.join(&path), Some(target.clone()), surplus, missing)?;
+            self.relink(to.join(&path), Some(target.clone()), surplus, missing, then.version())?;
         }
         Ok(())
     }

@@ -65,6 +65,7 @@ impl Plan<'_> {
                 _ => {}
             }
         }
+        self.look_ahead(&Vec::from_iter(reversal.touched.directories.keys().cloned()), false)?;
         if !commit.events.iter().any(|event| matches!(event, Event::PartitionsDropped { .. })) {
             self.spare_partitions(&mut reversal)?;
         }
@@ -82,7 +83,7 @@ impl Plan<'_> {
                     self.sketch.before().last_change(directory)?,
                 ));
             }
-            self.relink(directory.clone(), target.clone(), lacking(&now, &lacking(&now, &added)), Vec::new())?;
+            self.relink(directory.clone(), target.clone(), lacking(&now, &lacking(&now, &added)), Vec::new(), version)?;
             missing.push((directory, target, displaced));
         }
         self.remove_objects(&reversal)?;
@@ -105,7 +106,7 @@ impl Plan<'_> {
         }
         for (directory, target, files) in missing {
             let files = files.into_iter().map(|file| (directory.clone(), file)).collect();
-            self.relink(directory.clone(), target.clone(), Vec::new(), files)?;
+            self.relink(directory.clone(), target.clone(), Vec::new(), files, reversal.before.version())?;
         }
         if self.made.events.is_empty() {
             Err(reversal.refusal("it changed nothing that could be taken back"))

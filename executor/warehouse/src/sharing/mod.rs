@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use skep_filesystem::RemoteFile;
 use skep_metastore::{Failure, Head, PartitionRange, Partitions};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::{Commit, Origin};
@@ -81,6 +82,7 @@ calls! {
     rehearse(at: At, change: Change) -> Rehearsed;
     moment(latest: Version, moment: Moment) -> (Version, i64);
     past_files(at: At, roots: Vec<Location>) -> Vec<Vec<(Location, LoggedFile)>>;
+    trail(file: RemoteFile) -> Vec<Location>;
     table_by_id(at: At, id: TableId) -> Option<Table>;
     dropped_table(at: At, name: TableName) -> Option<(Table, Version)>;
     dropped_database(at: At, name: String) -> Option<(Database, Version)>;
@@ -93,6 +95,10 @@ calls! {
 }
 
 impl Request {
+    fn reaches_files(&self) -> bool {
+        self.writes() || matches!(self, Self::rehearse { .. } | Self::past_files { .. } | Self::verify {})
+    }
+
     fn writes(&self) -> bool {
         match self {
             Self::commit { change } => !change.operations.is_empty(),
@@ -103,8 +109,10 @@ impl Request {
 }
 
 impl Catalog {
-    pub(crate) fn new(paths: Paths, options: Options) -> Self {
-        Self { paths, options, server: Mutex::default(), connections: Mutex::default() }
+    pub(crate) fn new(paths: Paths, options: Options) -> Arc<Self> {
+        let catalog = Arc::new(Self { paths, options, server: Mutex::default(), connections: Mutex::default() });
+        skep_filesystem::register(catalog.paths.state(), Arc::<Self>::downgrade(&catalog));
+        catalog
     }
 
     pub(crate) fn paths(&self) -> &Paths {
@@ -129,7 +137,9 @@ impl Catalog {
                     return here(holder, request);
                 }
             }
-            match self.send(&wire::encode(&request)?) {
+            // The holder may have been started with no credentials. The socket is the owner's alone.
+            let config = Some(self.paths.config()).filter(|config| request.reaches_files() && !config.is_empty());
+            match self.send(&wire::encode(&(config, &request))?) {
                 Ok(reply) => return wire::decode(&reply)?,
                 Err(cause) if first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
                     let message =

@@ -11,7 +11,7 @@ use skep_schemas::{Error, Result};
 
 use super::{Request, wire};
 use crate::holder::Holder;
-use crate::{Options, Paths};
+use crate::{Config, Options, Paths};
 
 /// Catalog records nest as deeply as their types.
 const STACK: usize = 8 << 20;
@@ -84,8 +84,10 @@ impl Server {
     fn serve(&self, mut stream: UnixStream) -> Option<()> {
         loop {
             let message = wire::receive(&mut stream).ok()?;
-            let reply = match wire::decode(&message).and_then(|request| self.prepare(&request).map(|()| request)) {
-                Ok(request) => request.answer(self.holder().as_ref()?),
+            let call = wire::decode::<(Option<Config>, Request)>(&message);
+            let reply = match call.and_then(|call| self.prepare(&call.1).map(|()| call)) {
+                Ok((None, request)) => request.answer(self.holder().as_ref()?),
+                Ok((Some(config), request)) => request.answer(&self.holder().as_ref()?.with_config(config)),
                 Err(error) => Err(error),
             };
             wire::send(&mut stream, &reply.or_else(|error| wire::encode(&Err::<(), _>(error))).ok()?).ok()?;

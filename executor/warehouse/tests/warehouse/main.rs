@@ -99,5 +99,9 @@ fn table(name: &str, keys: &[&str]) -> Table {
 /// Each file of the table as `name=content`.
 fn read(snapshot: &Snapshot, table: &Table) -> Vec<String> {
     let files = snapshot.files(table, &snapshot.partitions(table, &PartitionRange::default()).unwrap()).unwrap();
-    files.concat().iter().map(|file| format!("{}={}", file.name, fs::read_to_string(&file.path).unwrap())).collect()
+    files
+        .concat()
+        .iter()
+        .map(|file| format!("{}={}", file.name, String::from_utf8(file.read().unwrap()).unwrap()))
+        .collect()
 }

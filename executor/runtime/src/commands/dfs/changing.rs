@@ -1,8 +1,7 @@
 //! The commands that change the file system.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::PathBuf;
 
 use skep_schemas::catalog::Location;
@@ -28,10 +27,10 @@ impl Edits {
     }
 
     fn remove(&mut self, item: &Item) -> Result<()> {
-        if !item.metadata.is_dir() {
+        if !item.status.is_dir() {
             item.check_is_file()?;
             let directory = self.removed.entry(parent(&item.location)?).or_default();
-            directory.insert(item.location.name().to_owned(), Stamp::from(&item.metadata));
+            directory.insert(item.location.name().to_owned(), item.status.stamp);
         } else {
             check_not_link(item)?;
             self.directories.push(Operation::RemoveDirectory(item.location.clone()));
@@ -67,7 +66,7 @@ fn parent(location: &Location) -> Result<Location> {
 
 /// The log knows a directory by its real path, so this would act on what the link points to.
 fn check_not_link(item: &Item) -> Result<()> {
-    match item.path.is_symlink() {
+    match item.status.is_link {
         true => Err(Error::invalid(format!("{} is a symbolic link to a directory", item.shown()))
             .hint("name the directory itself")),
         false => Ok(()),
@@ -88,7 +87,7 @@ pub(super) fn transfer(context: &mut Context, call: &Call) -> Result<()> {
                 shown(&root)
             )));
         }
-        if call.name == "mv" && source.metadata.is_dir() {
+        if call.name == "mv" && source.status.is_dir() {
             check_not_link(source)?;
             if !moved.insert(root.clone()) {
                 return Err(exists(&root));
@@ -96,25 +95,25 @@ pub(super) fn transfer(context: &mut Context, call: &Call) -> Result<()> {
             edits.directories.push(Operation::MoveDirectory { from: source.location.clone(), to: root });
             continue;
         }
+        let is_new = Item::at(context, root.clone())?.is_none();
         for item in source.tree(context)? {
             let location = root.join(item.location.below(&source.location).unwrap_or_default());
-            match Item::at(context, location.clone())? {
-                Some(there) if there.metadata.is_dir() != item.metadata.is_dir() => return Err(exists(&location)),
-                Some(there) if there.metadata.is_dir() => {}
+            match if is_new { None } else { Item::at(context, location.clone())? } {
+                Some(there) if there.status.is_dir() != item.status.is_dir() => return Err(exists(&location)),
+                Some(there) if there.status.is_dir() => {}
                 Some(there) if call.has("f") => edits.remove(&there)?,
                 Some(_) if moves => return Err(exists(&location)),
                 Some(_) => return Err(exists(&location).hint("add -f to replace it")),
                 None => {}
             }
-            if item.metadata.is_dir() {
+            if item.status.is_dir() {
                 if item.location != source.location {
                     check_not_link(&item)?;
                 }
                 edits.directories.push(Operation::CreateDirectory(location));
             } else {
-                item.check_is_file()?;
-                let staged = edits.write(&location)?;
-                if moves { load::link(&item.path, &staged) } else { load::copy(&item.path, &staged) }?;
+                let (file, staged) = (item.file(context)?, edits.write(&location)?);
+                if moves { load::link(&file, &staged) } else { load::copy(&file, &staged) }?;
             }
         }
         if moves {
@@ -131,7 +130,7 @@ pub(super) fn append(context: &mut Context, call: &Call) -> Result<()> {
     let mut files = Vec::from_iter(Item::at(context, location.clone())?);
     files.iter().try_for_each(|old| old.check_is_file().and_then(|()| edits.remove(old)))?;
     files.extend(find(context, patterns, true)?);
-    reading::write_whole(&edits.write(&location)?, &files, "")?;
+    reading::write_whole(context, &edits.write(&location)?, &files, "")?;
     edits.commit(context)
 }
 
@@ -143,7 +142,7 @@ pub(super) fn remove(context: &mut Context, call: &Call) -> Result<()> {
             return Err(missing(pattern));
         }
         for item in found {
-            if item.metadata.is_dir() && !(call.name == "rmr" || call.has("r") || call.has("R")) {
+            if item.status.is_dir() && !(call.name == "rmr" || call.has("r") || call.has("R")) {
                 return Err(Error::invalid(format!("{} is a directory", item.shown())).hint("add -r to remove it"));
             }
             edits.remove(&item)?;
@@ -157,9 +156,9 @@ pub(super) fn remove(context: &mut Context, call: &Call) -> Result<()> {
 pub(super) fn remove_empty(context: &mut Context, call: &Call) -> Result<()> {
     let mut edits = Edits::new(context)?;
     for item in find(context, call.operands, false)? {
-        if item.metadata.is_dir() && item.children(context)?.is_empty() {
+        if item.status.is_dir() && item.children(context)?.is_empty() {
             edits.remove(&item)?;
-        } else if !item.metadata.is_dir() || call.options.is_empty() {
+        } else if !item.status.is_dir() || call.options.is_empty() {
             return Err(Error::invalid(format!("{} is not an empty directory", item.shown())));
         }
     }
@@ -172,7 +171,7 @@ pub(super) fn make_directories(context: &mut Context, call: &Call) -> Result<()>
     for text in call.operands {
         let location = resolve(context, text, false)?;
         match Item::at(context, location.clone())? {
-            Some(there) if there.metadata.is_dir() && call.has("p") => {}
+            Some(there) if there.status.is_dir() && call.has("p") => {}
             Some(_) => return Err(exists(&location)),
             None => operations.push(Operation::CreateDirectory(location)),
         }
@@ -185,7 +184,7 @@ pub(super) fn touch(context: &mut Context, call: &Call) -> Result<()> {
     for text in call.operands {
         let location = resolve(context, text, false)?;
         match Item::at(context, location.clone())? {
-            Some(there) if there.metadata.is_file() && there.metadata.len() == 0 => edits.remove(&there)?,
+            Some(there) if there.status.is_file() && there.status.stamp.size == 0 => edits.remove(&there)?,
             Some(there) => return Err(Error::invalid(format!("{} is not an empty file", there.shown()))),
             None => {}
         }
@@ -195,20 +194,18 @@ pub(super) fn touch(context: &mut Context, call: &Call) -> Result<()> {
     edits.commit(context)
 }
 
-/// Permissions are the disk's own, and not in the log.
 pub(super) fn change_mode(context: &mut Context, call: &Call) -> Result<()> {
     let Some((mode, patterns)) = call.operands.split_first() else { return Ok(()) };
     for root in find(context, patterns, false)? {
         let items = if call.has("R") {
-            root.tree(context)?.into_iter().filter(|item| !item.path.is_symlink()).collect()
+            root.tree(context)?.into_iter().filter(|item| !item.status.is_link).collect()
         } else {
             vec![root]
         };
         for item in items.iter().rev() {
             let invalid = || Error::invalid(format!("{mode} is not a mode")).hint("write one such as 755 or g+w,o-rwx");
-            let new = new_mode(mode, item.metadata.permissions().mode(), item.metadata.is_dir()).ok_or_else(invalid)?;
-            fs::set_permissions(&item.path, Permissions::from_mode(new))
-                .map_err(|cause| Error::io("change the mode of", &item.path, cause))?;
+            let new = new_mode(mode, item.status.mode, item.status.is_dir()).ok_or_else(invalid)?;
+            context.snapshot.paths().set_mode(&item.location, new)?;
         }
     }
     Ok(())
@@ -236,7 +233,13 @@ fn new_mode(text: &str, old: u32, is_directory: bool) -> Option<u32> {
     })
 }
 
-/// A local disk keeps one copy, and Hadoop's own local file system does nothing here either.
 pub(super) fn set_replication(context: &mut Context, call: &Call) -> Result<()> {
-    find(context, &call.operands[1..], false).map(drop)
+    let Some((count, patterns)) = call.operands.split_first() else { return Ok(()) };
+    for root in find(context, patterns, false)?.iter().filter(|root| root.location.is_remote()) {
+        let count = count.parse().map_err(|_| Error::invalid(format!("{count} is not a number of replicas")))?;
+        for item in root.tree(context)?.iter().filter(|item| item.status.is_file()) {
+            context.snapshot.paths().set_replicas(&item.location, count)?;
+        }
+    }
+    Ok(())
 }

@@ -4,11 +4,10 @@
 mod changing;
 mod reading;
 
-use std::fs::{self, Metadata};
-use std::path::PathBuf;
-
+use itertools::Itertools;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result};
+use skep_warehouse::{DataFile, Kind, Lister, Status};
 
 use super::resolve;
 use crate::context::Context;
@@ -60,46 +59,55 @@ impl Call<'_> {
 }
 
 /// A file or directory that exists.
+#[derive(Clone)]
 struct Item {
     location: Location,
-    path: PathBuf,
-    metadata: Metadata,
+    status: Status,
 }
 
 impl Item {
     fn at(context: &Context, location: Location) -> Result<Option<Self>> {
         context.snapshot.paths().check_not_internal(&location)?;
-        let path = context.snapshot.paths().path(&location)?;
-        match fs::metadata(&path) {
-            Ok(metadata) => Ok(Some(Self { location, path, metadata })),
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            Err(cause) => Err(Error::io("read", &path, cause)),
-        }
+        Ok(context.snapshot.paths().status(&location)?.map(|status| Self { location, status }))
     }
 
     /// By name; none for a file.
     fn children(&self, context: &Context) -> Result<Vec<Self>> {
-        self.below(context, 1, 1)
+        self.listed(context, &Lister::new(context.snapshot.paths()))
     }
 
-    /// Itself and all below it, each directory before what it holds.
+    fn listed(&self, context: &Context, lister: &Lister<'_>) -> Result<Vec<Self>> {
+        context.check_cancelled()?;
+        let entries = if self.status.is_dir() { lister.entries(&self.location)? } else { None };
+        let entries = entries.into_iter().flatten().filter(|(_, status)| status.kind != Kind::Dangling);
+        let item = |(name, status): (String, Status)| {
+            let location = self.location.join(&name);
+            context.snapshot.paths().check_not_internal(&location).map(|()| Self { location, status })
+        };
+        entries.sorted_by(|a, b| a.0.cmp(&b.0)).map(item).collect()
+    }
+
+    /// Itself and all below it, each directory before what it holds. Links below it are not entered.
     fn tree(&self, context: &Context) -> Result<Vec<Self>> {
-        self.below(context, 0, usize::MAX)
-    }
-
-    fn below(&self, context: &Context, from: usize, to: usize) -> Result<Vec<Self>> {
-        let mut items = Vec::new();
-        for entry in walkdir::WalkDir::new(&self.path).min_depth(from).max_depth(to).sort_by_file_name() {
-            context.check_cancelled()?;
-            let entry = entry.map_err(|cause| Error::io("list", &self.path, cause.into()))?;
-            items.extend(Self::at(context, context.snapshot.paths().location(entry.path())?)?);
+        let (lister, mut items, mut waiting) = (Lister::new(context.snapshot.paths()), Vec::new(), vec![self.clone()]);
+        lister.look_ahead(self.status.is_dir().then_some(&self.location), true);
+        while let Some(item) = waiting.pop() {
+            if items.is_empty() || !item.status.is_link {
+                waiting.extend(item.listed(context, &lister)?.into_iter().rev());
+            }
+            items.push(item);
         }
         Ok(items)
     }
 
+    fn file(&self, context: &Context) -> Result<DataFile> {
+        self.check_is_file()?;
+        context.snapshot.loose_file(self.location.clone(), self.status.stamp)
+    }
+
     fn check_is_file(&self) -> Result<()> {
-        let what = if self.metadata.is_dir() { "a directory" } else { "not a regular file" };
-        if self.metadata.is_file() { Ok(()) } else { Err(Error::invalid(format!("{} is {what}", self.shown()))) }
+        let what = if self.status.is_dir() { "a directory" } else { "not a regular file" };
+        if self.status.is_file() { Ok(()) } else { Err(Error::invalid(format!("{} is {what}", self.shown()))) }
     }
 
     fn shown(&self) -> String {
@@ -111,13 +119,18 @@ impl Item {
 fn shown(location: &Location) -> String {
     match location.0.strip_prefix("dfs:") {
         Some(path) => path.to_owned(),
+        None if location.is_remote() => location.0.clone(),
         None => location.0.replacen("file:", "file://", 1),
     }
 }
 
 fn matches(context: &Context, pattern: &str, local: bool) -> Result<Vec<Item>> {
-    let found = context.snapshot.paths().matches(&resolve(context, pattern, local)?)?;
-    found.into_iter().filter_map(|location| Item::at(context, location).transpose()).collect()
+    let paths = context.snapshot.paths();
+    let found = Lister::new(paths).matches(&resolve(context, pattern, local)?)?;
+    found
+        .into_iter()
+        .map(|(location, status)| paths.check_not_internal(&location).map(|()| Item { location, status }))
+        .collect()
 }
 
 /// What the patterns match; each must match something.
@@ -144,10 +157,10 @@ fn exists(location: &Location) -> Error {
 /// Where each source goes: into `text` if that is a directory, and otherwise to `text` itself.
 fn destinations(context: &Context, sources: &[Item], text: &str, local: bool) -> Result<Vec<Location>> {
     let location = resolve(context, text, local)?;
-    if text == "." || context.snapshot.paths().path(&location)?.is_dir() {
+    if text == "." || Lister::new(context.snapshot.paths()).is_directory(&location)? {
         return Ok(sources.iter().map(|source| location.join(source.location.name())).collect());
     }
-    if sources.len() > 1 || text.ends_with('/') && sources.iter().any(|source| !source.metadata.is_dir()) {
+    if sources.len() > 1 || text.ends_with('/') && sources.iter().any(|source| !source.status.is_dir()) {
         return Err(
             Error::not_found(format!("{text} is not a directory")).hint(format!("run dfs -mkdir -p {text} first"))
         );

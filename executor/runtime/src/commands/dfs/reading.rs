@@ -1,13 +1,14 @@
 //! The commands that leave the file system as it is. Those that fetch files write only on the machine's own disk.
 
 use std::cmp::Reverse;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::fs::{self, Permissions};
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use chrono::{DateTime, Local};
 use skep_schemas::{Error, Result};
+use skep_storage::OpenFile;
 
 use super::{Call, Item, destinations, exists, find, matches, resolve};
 use crate::context::Context;
@@ -24,8 +25,8 @@ fn named_or_here(context: &Context, call: &Call) -> Result<Vec<Item>> {
 pub(super) fn list(context: &mut Context, call: &Call) -> Result<()> {
     let mut lines = Vec::new();
     for item in named_or_here(context, call)? {
-        let mut items = match item.metadata.is_dir() && !call.has("d") {
-            true if call.has("R") || call.name == "lsr" => item.below(context, 1, usize::MAX)?,
+        let mut items = match item.status.is_dir() && !call.has("d") {
+            true if call.has("R") || call.name == "lsr" => item.tree(context)?.split_off(1),
             true => {
                 let children = item.children(context)?;
                 lines.extend(
@@ -36,7 +37,7 @@ pub(super) fn list(context: &mut Context, call: &Call) -> Result<()> {
             false => vec![item],
         };
         if call.has("t") {
-            items.sort_by_key(|item| Reverse(item.metadata.modified().ok()));
+            items.sort_by_key(|item| Reverse(item.status.stamp.modified));
         } else if call.has("S") {
             items.sort_by_key(|item| Reverse(size(item)));
         }
@@ -51,17 +52,24 @@ pub(super) fn list(context: &mut Context, call: &Call) -> Result<()> {
 
 /// Hadoop's eight fields, which scripts cut apart with `awk`.
 fn long_form(context: &Context, call: &Call, item: &Item) -> String {
-    let mode = item.metadata.permissions().mode();
+    let mode = item.status.mode;
     let permissions: String =
         "rwxrwxrwx".chars().zip((0..9).rev()).map(|(c, bit)| if mode >> bit & 1 == 1 { c } else { '-' }).collect();
-    let (kind, replicas) = if item.metadata.is_dir() { ('d', '-') } else { ('-', '1') };
-    let time = item.metadata.modified().map(DateTime::<Local>::from).unwrap_or_default().format("%Y-%m-%d %H:%M");
-    let (owner, size) = (&context.session.user, amount(call, size(item)));
-    format!("{kind}{permissions}   {replicas} {owner} supergroup {size:>10} {time} {}", item.shown())
+    let (owner, group) =
+        item.status.ownership.as_ref().map_or((&*context.session.user, "supergroup"), |it| (&it.owner, &it.group));
+    let (kind, replicas) = if item.status.is_dir() { ('d', "-".to_owned()) } else { ('-', replicas(item).to_string()) };
+    let time =
+        DateTime::from_timestamp_nanos(item.status.stamp.modified).with_timezone(&Local).format("%Y-%m-%d %H:%M");
+    let size = amount(call, size(item));
+    format!("{kind}{permissions} {replicas:>3} {owner} {group} {size:>10} {time} {}", item.shown())
 }
 
 fn size(item: &Item) -> u64 {
-    if item.metadata.is_dir() { 0 } else { item.metadata.len() }
+    if item.status.is_dir() { 0 } else { item.status.stamp.size }
+}
+
+fn replicas(item: &Item) -> u64 {
+    item.status.ownership.as_ref().map_or(1, |ownership| ownership.replicas.into())
 }
 
 fn amount(call: &Call, number: u64) -> String {
@@ -74,16 +82,19 @@ fn amount(call: &Call, number: u64) -> String {
     }
 }
 
-fn open(item: &Item) -> Result<File> {
-    item.check_is_file()?;
-    File::open(&item.path).map_err(|cause| Error::io("read", &item.path, cause))
+fn unreadable(item: &Item, cause: std::io::Error) -> Error {
+    Error::io("read", item.shown().as_ref(), cause)
 }
 
-fn show(context: &mut Context, path: &Path, mut stream: impl Read) -> Result<()> {
+fn open(context: &Context, item: &Item) -> Result<OpenFile> {
+    item.file(context)?.path.open(size(item)).map_err(|cause| unreadable(item, cause))
+}
+
+fn show(context: &mut Context, item: &Item, mut stream: impl Read) -> Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
         context.check_cancelled()?;
-        match stream.read(&mut buffer).map_err(|cause| Error::io("read", path, cause))? {
+        match stream.read(&mut buffer).map_err(|cause| unreadable(item, cause))? {
             0 => return Ok(()),
             length => context.output.bytes(&buffer[..length])?,
         }
@@ -93,38 +104,40 @@ fn show(context: &mut Context, path: &Path, mut stream: impl Read) -> Result<()>
 pub(super) fn cat(context: &mut Context, call: &Call) -> Result<()> {
     find(context, call.operands, false)?.iter().try_for_each(|item| {
         let name = if call.name == "text" { item.location.name() } else { "" };
-        let stream =
-            skep_storage::decompressed(name, open(item)?).map_err(|cause| Error::io("read", &item.path, cause))?;
-        show(context, &item.path, stream)
+        let stream = skep_storage::decompressed(name, open(context, item)?.stream(0..size(item)))
+            .map_err(|cause| unreadable(item, cause))?;
+        show(context, item, stream)
     })
 }
 
 pub(super) fn excerpt(context: &mut Context, call: &Call) -> Result<()> {
     find(context, call.operands, false)?.iter().try_for_each(|item| {
-        let (mut file, start) = (open(item)?, if call.name == "tail" { size(item).saturating_sub(EXCERPT) } else { 0 });
-        file.seek(SeekFrom::Start(start)).map_err(|cause| Error::io("read", &item.path, cause))?;
-        show(context, &item.path, file.take(EXCERPT))
+        let (file, start) =
+            (open(context, item)?, if call.name == "tail" { size(item).saturating_sub(EXCERPT) } else { 0 });
+        show(context, item, file.stream(start..start + EXCERPT))
     })
 }
 
-/// The second figure is the space with replicas, of which there is one.
+/// The second figure is the space with replicas.
 pub(super) fn usage(context: &mut Context, call: &Call) -> Result<()> {
     let mut rows = Vec::new();
     for item in named_or_here(context, call)? {
-        let is_summed = call.has("s") || call.name == "dus" || !item.metadata.is_dir();
+        let is_summed = call.has("s") || call.name == "dus" || !item.status.is_dir();
         for item in if is_summed { vec![item] } else { item.children(context)? } {
-            rows.push((amount(call, item.tree(context)?.iter().map(size).sum()), item.shown()));
+            let tree = item.tree(context)?;
+            let space = tree.iter().map(|item| size(item) * replicas(item)).sum();
+            rows.push((amount(call, tree.iter().map(size).sum()), amount(call, space), item.shown()));
         }
     }
-    let width = rows.iter().map(|(size, _)| size.len()).max().unwrap_or(0);
-    context.print_lines(COLUMN, rows.iter().map(|(size, path)| format!("{size:width$}  {size:width$}  {path}")))
+    let width = rows.iter().map(|(size, space, _)| size.len().max(space.len())).max().unwrap_or(0);
+    context.print_lines(COLUMN, rows.iter().map(|(size, space, path)| format!("{size:width$}  {space:width$}  {path}")))
 }
 
 pub(super) fn count(context: &mut Context, call: &Call) -> Result<()> {
     let mut lines = Vec::new();
     for item in find(context, call.operands, false)? {
         let tree = item.tree(context)?;
-        let directories = tree.iter().filter(|item| item.metadata.is_dir()).count() as u64;
+        let directories = tree.iter().filter(|item| item.status.is_dir()).count() as u64;
         let [directories, files, bytes] =
             [directories, tree.len() as u64 - directories, tree.iter().map(size).sum()].map(|n| amount(call, n));
         lines.push(format!("{directories:>12} {files:>12} {bytes:>18} {}", item.shown()));
@@ -138,8 +151,8 @@ pub(super) fn test(context: &mut Context, call: &Call) -> Result<()> {
         return Err(Error::invalid("dfs -test takes one of -e, -d, -f, -s and -z, and one path"));
     };
     let holds = |item: &Item| match *option {
-        "d" => item.metadata.is_dir(),
-        "f" => item.metadata.is_file(),
+        "d" => item.status.is_dir(),
+        "f" => item.status.is_file(),
         "s" => size(item) > 0,
         "z" => size(item) == 0,
         _ => true,
@@ -158,11 +171,11 @@ pub(super) fn get(context: &mut Context, call: &Call) -> Result<()> {
             let location = root.join(item.location.below(&source.location).unwrap_or_default());
             let path = context.snapshot.paths().path(&location)?;
             match Item::at(context, location)? {
-                _ if item.metadata.is_dir() => {
+                _ if item.status.is_dir() => {
                     fs::create_dir_all(&path).map_err(|cause| Error::io("create", &path, cause))?
                 }
                 Some(there) if !call.has("f") => return Err(exists(&there.location).hint("add -f to replace it")),
-                _ => write_whole(&path, &[item], "")?,
+                _ => write_whole(context, &path, &[item], "")?,
             }
         }
     }
@@ -173,25 +186,25 @@ pub(super) fn merge(context: &mut Context, call: &Call) -> Result<()> {
     let (patterns, destination) = call.ends();
     let mut files = Vec::new();
     for item in find(context, patterns, false)? {
-        files.extend(if item.metadata.is_dir() { item.children(context)? } else { vec![item] });
+        files.extend(if item.status.is_dir() { item.children(context)? } else { vec![item] });
     }
-    files.retain(|item| item.metadata.is_file() && !(call.has("skip-empty-file") && size(item) == 0));
+    files.retain(|item| item.status.is_file() && !(call.has("skip-empty-file") && size(item) == 0));
     let path = context.snapshot.paths().path(&resolve(context, destination, true)?)?;
-    write_whole(&path, &files, if call.has("nl") { "\n" } else { "" })
+    write_whole(context, &path, &files, if call.has("nl") { "\n" } else { "" })
 }
 
 /// Writes the files one after the other under another name, so that `path` is never half written, and a file that it
 /// replaces is not changed under its other links.
-pub(super) fn write_whole(path: &Path, files: &[Item], after_each: &str) -> Result<()> {
+pub(super) fn write_whole(context: &Context, path: &Path, files: &[Item], after_each: &str) -> Result<()> {
     let failed = |cause| Error::io("write", path, cause);
     let directory = path.parent().unwrap_or(path);
     fs::create_dir_all(directory).map_err(failed)?;
     let mut partial =
         tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory).map_err(failed)?;
     for item in files {
-        io::copy(&mut open(item)?, partial.as_file_mut())
-            .and_then(|_| partial.write_all(after_each.as_bytes()))
-            .map_err(failed)?;
+        let copied = item.file(context)?.path.copy_to(size(item), partial.as_file_mut());
+        copied.map_err(|cause| Error::io(&format!("copy {} to", item.shown()), path, cause))?;
+        partial.write_all(after_each.as_bytes()).map_err(failed)?;
     }
     partial.as_file().sync_data().map_err(failed)?;
     partial.persist(path).map(drop).map_err(|cause| failed(cause.error))

@@ -30,8 +30,7 @@ const LEFT_BEHIND: &[&str] = &[
 
 pub(super) fn export(context: &mut Context, target: &TableTarget, path: &str) -> Result<()> {
     let (table, root) = (tables::stored(context, &target.name, "export")?, resolve(context, path, false)?);
-    let described = context.snapshot.paths().path(&root.join(METADATA))?;
-    if described.exists() || has_files(context, &root)? {
+    if context.snapshot.paths().status(&root.join(METADATA))?.is_some() || has_files(context, &root)? {
         return Err(Error::already_exists(format!("{root} is not empty")).hint("export to a new directory"));
     }
     let (found, staging) =
@@ -60,10 +59,12 @@ pub(super) fn import(
 ) -> Result<()> {
     let (root, location) =
         (resolve_source(context, path)?, location.map(|text| resolve(context, text, false)).transpose()?);
-    let described = context.snapshot.paths().path(&root.join(METADATA))?;
     context.session.warehouse.check_published(&root)?;
-    let bytes = fs::read(&described)
-        .map_err(|cause| Error::io("read", &described, cause).hint("name the directory of an EXPORT"));
+    let bytes = context
+        .snapshot
+        .file_at(&root.join(METADATA))
+        .and_then(|file| file.read())
+        .map_err(|error| error.hint("name the directory of an EXPORT"));
     let Some(bytes) = context.unless_still_to_be_made(bytes)? else { return Ok(()) };
     let exported = metadata::read(&bytes)
         .map_err(|error| Error::data(format!("{root}/{METADATA} is no export's: {}", error.message)))?;
@@ -208,7 +209,7 @@ fn copies(context: &Context, staging: &Scratch, files: Vec<DataFile>) -> Result<
     let copy = |file: DataFile| {
         context.check_cancelled()?;
         let path = staging.new_file();
-        fs::copy(&file.path, &path).map_err(|cause| Error::io("copy", file.location.0.as_ref(), cause))?;
+        super::load::copy(&file, &path)?;
         Ok(NewFile { path, name: file.name, statistics: file.statistics.map(Arc::unwrap_or_clone) })
     };
     files.into_iter().filter(|_| !context.is_checking()).map(copy).collect()
