@@ -17,3 +17,5 @@ pub mod service;
 pub mod session;
 mod site;
 pub mod telemetry;
+mod tls;
+mod token;

@@ -1,13 +1,14 @@
 //! What all sessions of a process share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracer;
-use skep_runtime::Engine;
+use skep_runtime::{Doorkeeper, Engine};
+use skep_schemas::access::ADMIN;
 use skep_schemas::settings::QUEUES_FILE;
 use skep_schemas::{Error, Result, Settings};
 use skep_warehouse::{Config, Options, Warehouse};
@@ -15,6 +16,7 @@ use tempfile::TempDir;
 
 use crate::site;
 use crate::telemetry::Telemetry;
+use crate::token::Token;
 
 /// How often a server looks for clean-up to do.
 const TIDYING: Duration = Duration::from_secs(2);
@@ -30,6 +32,9 @@ pub struct Service {
     pub settings: Settings,
     /// How HDFS and S3 are reached, but for what the settings say.
     pub(crate) file_systems: Config,
+    doorkeeper: Doorkeeper,
+    /// The owner's, once a server has started.
+    token: OnceLock<Token>,
     /// Stands in for a home that is not there and is not to be made.
     _stand_in: Option<TempDir>,
 }
@@ -43,6 +48,31 @@ impl Service {
     /// The same, but it neither makes the home nor cleans it up.
     pub fn open_untouched(overrides: &[(String, String)]) -> Result<Arc<Self>> {
         Self::open_with(overrides, false)
+    }
+
+    /// The owner's token, which the first call reads from the home, or makes there.
+    pub(crate) fn token(&self) -> Result<&Token> {
+        if let Some(token) = self.token.get() {
+            return Ok(token);
+        }
+        let token = Token::load_or_create(&self.warehouse.paths().home().join("token"))?;
+        Ok(self.token.get_or_init(|| token))
+    }
+
+    /// The user whose password or token `secret` is. Blocks, and a wrong one is `Denied`.
+    pub fn authenticate(&self, user: Option<&str>, secret: &str) -> Result<String> {
+        if user.is_none_or(|user| user == ADMIN) && self.token()?.is(secret) {
+            return Ok(ADMIN.to_owned());
+        }
+        let found = self.doorkeeper.admit(&self.warehouse, user, secret)?;
+        found.ok_or_else(|| Error::denied("the user, password or token is not right"))
+    }
+
+    /// The home as a server's user may see and change it, with no temporary tables yet.
+    pub fn warehouse_of(&self, user: &str) -> Result<Warehouse> {
+        let mut warehouse = self.warehouse.session();
+        warehouse.restrict(warehouse.caller(user, &self.settings)?);
+        Ok(warehouse)
     }
 
     /// Runs `work`, and meanwhile does the home's clean-up as it falls due.
@@ -88,6 +118,8 @@ impl Service {
             directory,
             settings,
             file_systems,
+            doorkeeper: Doorkeeper::default(),
+            token: OnceLock::new(),
             _stand_in: stand_in,
         }))
     }

@@ -4,6 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use parking_lot::MutexGuard;
 use rocksdb::{WriteBatch, WriteOptions};
+use skep_schemas::access::Rule;
 use skep_schemas::events::{Commit, Digest, Event, Origin, TableRead};
 use skep_schemas::{Error, Result, Version};
 
@@ -98,6 +99,11 @@ impl Draft<'_> {
         self.append_bytes(&commit, &bytes)?;
         for record in side_records.iter().chain(&text) {
             self.batch.put(Key::new(Space::Side).text(&record.digest.0), &record.stored);
+        }
+        for event in &commit.events {
+            if let Event::AccessRemoved(Rule::Credential(credential)) = event {
+                self.batch.delete(Key::new(Space::Side).text(&credential.hash.0));
+            }
         }
         for (key, value) in shelved {
             match value {

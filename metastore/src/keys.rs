@@ -51,6 +51,12 @@ pub(crate) enum Space {
     Adopted = 29,
     /// At each version, its time.
     Clock = 30,
+    /// By name. It and the next two hold rules, and are read as one range.
+    Principal = 31,
+    /// A user and a token's name, which for the password is empty.
+    Credential = 32,
+    /// A grantee, what the grant is on, and the privilege.
+    Grant = 33,
 }
 
 impl Space {

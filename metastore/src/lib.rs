@@ -16,6 +16,7 @@
 //!
 //! This crate knows no SQL, and touches no file but RocksDB's.
 
+mod access;
 mod copies;
 mod draft;
 mod failures;

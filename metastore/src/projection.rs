@@ -8,7 +8,7 @@ use skep_schemas::{Result, Version};
 use crate::files::{FileState, directory};
 use crate::keys::{Key, Space};
 use crate::view::{TableRow, name_key};
-use crate::{View, encode, partitions};
+use crate::{View, access, encode, partitions};
 
 /// The rows of one commit, in the order in which they apply.
 pub(crate) struct Rows {
@@ -80,6 +80,8 @@ impl Rows {
             Event::FilesDescribed { directory, files } => {
                 files.iter().try_for_each(|file| self.place(directory, file))?
             }
+            Event::AccessAdded(rule) => self.put(access::key(rule), rule)?,
+            Event::AccessRemoved(rule) => self.remove(access::key(rule)),
             Event::DirectoryCreated(_) | Event::DirectoryRemoved(_) | Event::DirectoryPruned(_) => {}
             Event::DirectoryMoved { from, to } => {
                 for (old, file) in before.files_below(from)? {

@@ -53,6 +53,18 @@ pub struct TableName {
     pub table: String,
 }
 
+impl TableName {
+    /// The name of its directory, unless it is given a place.
+    pub fn directory(&self) -> String {
+        directory_name(&self.table)
+    }
+}
+
+/// Hive writes a slash in a name as its code between dashes.
+pub fn directory_name(name: &str) -> String {
+    name.replace('/', "-47-")
+}
+
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.database, self.table)
@@ -135,6 +147,9 @@ impl Database {
         }
     }
 }
+
+/// How the class of a CREATE FUNCTION starts if the rest is a command.
+pub const PROGRAM: &str = "program:";
 
 /// What CREATE FUNCTION records.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -235,6 +250,9 @@ pub struct ViewDefinition {
     /// The tables that a materialized view is made from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<TableId>,
+    /// The user with whose rights the query reads. With none, it has an administrator's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definer: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

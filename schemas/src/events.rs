@@ -6,6 +6,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::access::Rule;
 use crate::catalog::{DatabaseId, FileId, Function, Location, SessionId, StatementId, TableId};
 use crate::partition::PartitionLocation;
 use crate::{Database, PartitionName, Properties, Storage, Table, TableName, Version};
@@ -187,6 +188,9 @@ pub enum Event {
         files: Vec<FileId>,
         records: Vec<Digest>,
     },
+    /// A user, a role, a credential or a grant.
+    AccessAdded(Rule),
+    AccessRemoved(Rule),
 }
 
 impl Event {

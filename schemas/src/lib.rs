@@ -2,6 +2,7 @@
 //!
 //! Every other crate speaks in these terms. Nothing here does I/O.
 
+pub mod access;
 pub mod api;
 pub mod catalog;
 pub mod error;

@@ -156,6 +156,8 @@ declare! {
     RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";
     HTTP_HOST: String = "skep.http.host", "127.0.0.1", "The address on which the REST API listens.";
     HTTP_PORT: i64 = "skep.http.port", "8420", "The port of the REST API.";
+    TLS_CERTIFICATE: String = "skep.tls.certificate", "", "A PEM file with the server's certificate and then its chain. With it, the REST API speaks only TLS.";
+    TLS_KEY: String = "skep.tls.key", "", "A PEM file with that certificate's private key.";
     HTTP_MAX_REQUESTS: i64 = "skep.http.max.requests", "1000", "The most scripts that a server runs or keeps waiting; more get 429.";
     HTTP_MAX_RESULT: Bytes = "skep.http.max.result", "4GB", "The most disk that the rows of one request may take.";
     HTTP_MAX_UPLOAD: Bytes = "skep.http.max.upload", "16GB", "The largest file that can be uploaded.";

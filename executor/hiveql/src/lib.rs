@@ -18,12 +18,14 @@ mod lexer;
 mod parser;
 mod report;
 mod script;
+mod secrets;
 
 pub use command::{parse_bound_command, parse_command};
 pub use lexer::is_reserved;
 pub use parser::{Parameter, Parameters};
 pub use report::{Position, render_error};
 pub use script::{Piece, split};
+pub use secrets::without_secrets;
 
 use skep_schemas::{HiveType, Result};
 

@@ -20,10 +20,10 @@ pub struct Macro {
     pub body: Expr,
 }
 
-/// How the class of a CREATE FUNCTION starts if the rest is a command.
-pub(crate) const PROGRAM: &str = "program:";
-
 impl Definitions {
+    pub(crate) const NONE: &Self =
+        &Self { macros: BTreeMap::new(), functions: BTreeMap::new(), resources: BTreeMap::new() };
+
     pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.resources.get(&ResourceKind::File).into_iter().flatten().map(|(_, path)| path)
     }

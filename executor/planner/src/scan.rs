@@ -31,7 +31,8 @@ pub struct Scan {
     pub ranges: Vec<ColumnRange>,
     pub sample: Option<Sample>,
     /// Set if the table is read AS OF.
-    pub past: Option<Snapshot>,
+    /// Set if it is not the statement's: the table is read as of the past, or with the rights of a view.
+    pub snapshot: Option<Snapshot>,
     /// If set, the locations of the only files to read.
     pub only: Option<HashSet<String>>,
     /// Set once the partitions have been chosen.
@@ -63,7 +64,7 @@ pub struct File {
 impl Scan {
     pub fn of(table: Arc<Table>) -> Self {
         let (columns, keys, key_conditions, ranges) = Default::default();
-        Self { table, columns, keys, key_conditions, ranges, sample: None, past: None, only: None, files: None }
+        Self { table, columns, keys, key_conditions, ranges, sample: None, snapshot: None, only: None, files: None }
     }
 
     /// Takes over a condition on the partition keys, or else notes its range and hands it back.
@@ -104,7 +105,7 @@ impl Scan {
             let error = Error::invalid(format!("strict mode wants a filter on the partitions of {}", self.table.name));
             return Err(error.hint("add one, or set hive.mapred.mode=nonstrict"));
         }
-        let snapshot = self.past.as_ref().unwrap_or(snapshot);
+        let snapshot = self.snapshot.as_ref().unwrap_or(snapshot);
         let read = self.columns.iter().filter_map(|(_, source)| match source {
             Source::Stored(index) => self.table.storage.columns.get(*index),
             Source::PartitionKey(index) => self.table.partition_keys.get(*index),

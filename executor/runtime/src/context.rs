@@ -11,7 +11,7 @@ use skep_operators::IntoSkep;
 use skep_planner::{Definitions, Planner};
 use skep_schemas::catalog::{Location, SessionId, StatementId};
 use skep_schemas::events::Origin;
-use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, Version, settings};
+use skep_schemas::{Column, Error, ErrorKind, HiveType, Result, Settings, Table, Version, settings};
 use skep_warehouse::{Change, Committed, Snapshot, Warehouse};
 use tokio_util::sync::CancellationToken;
 
@@ -55,7 +55,11 @@ impl Session {
     pub fn record_failure(&self, id: Option<StatementId>, text: &str, error: &Error) {
         if !self.mode.is_checking {
             let origin = Origin { statement: id.unwrap_or_else(StatementId::generate), ..self.origin() };
-            let _ = self.warehouse.add_failure(origin, text, error);
+            let shown = skep_hiveql::without_secrets(text);
+            // A syntax error quotes the text.
+            let is_telling = shown != text && error.kind == ErrorKind::Syntax;
+            let error = if is_telling { Error::syntax("the statement is not HiveQL") } else { error.clone() };
+            let _ = self.warehouse.add_failure(origin, &shown, &error);
         }
     }
 }
@@ -148,7 +152,7 @@ impl<'a> Context<'a> {
 
     /// An empty change, made after the statement has read all that it reads.
     pub fn change(&self) -> Change {
-        Change::new(&self.snapshot, self.origin()).with_text(self.request.text)
+        Change::new(&self.snapshot, self.origin()).with_text(skep_hiveql::without_secrets(self.request.text))
     }
 
     pub fn origin(&self) -> Origin {

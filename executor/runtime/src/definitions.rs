@@ -4,7 +4,7 @@ use skep_hiveql::ast::{ObjectName, ResourceAction, ResourceKind, Statement};
 use skep_planner::Macro;
 use skep_schemas::catalog::Function;
 use skep_schemas::{Error, Result, settings};
-use skep_warehouse::Operation;
+use skep_warehouse::{Need, Operation, Reach};
 
 use crate::context::Context;
 
@@ -114,5 +114,7 @@ fn resource(context: &mut Context, action: ResourceAction, kind: ResourceKind, n
 
 /// A resource with no scheme is on the local disk.
 fn locate(context: &Context, name: &str) -> Result<std::path::PathBuf> {
-    context.session.warehouse.local_path(&context.snapshot, &context.locate(name, !name.contains(":/"))?)
+    let location = context.locate(name, !name.contains(":/"))?;
+    context.snapshot.require(Need::OnPath(location.clone(), Reach::ReadAll))?;
+    context.session.warehouse.local_path(&context.snapshot, &location)
 }

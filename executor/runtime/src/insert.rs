@@ -8,10 +8,11 @@ use skep_hiveql::ast::{self, Ident, Insert, Query, TableTarget};
 use skep_operators::IntoSkep;
 use skep_operators::write::Written;
 use skep_planner::{Destination, Planned, Rows, Target};
+use skep_schemas::access::Privilege;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Column, Error, HiveType, PartitionName, Properties, Result, Table, TableKind, settings};
 use skep_storage::Layout;
-use skep_warehouse::{DataFile, NewFile, Operation, PartitionRange, Scratch, WriteMode};
+use skep_warehouse::{DataFile, Need, NewFile, Operation, PartitionRange, Reach, Scratch, WriteMode};
 
 use crate::context::Context;
 use crate::{commands, query};
@@ -102,7 +103,9 @@ pub fn plan(context: &Context, insert: &Insert) -> Result<(Vec<Delivery>, Planne
                 };
                 let columns = rows.columns(false).into_iter().enumerate().map(column).collect();
                 let storage = commands::storage(row_format.as_ref(), file_format.as_ref(), columns)?;
-                (Place::Directory(context.locate(path, *local)?), Layout::new(&storage, &Properties::new()))
+                let location = context.locate(path, *local)?;
+                context.snapshot.require(Need::OnPath(location.clone(), Reach::Replace))?;
+                (Place::Directory(location), Layout::new(&storage, &Properties::new()))
             }
             _ => return Err(Error::internal("a table was not looked up")),
         };
@@ -122,6 +125,8 @@ fn target(context: &Context, name: &TableTarget, listed: &[Ident]) -> Result<Tar
     if matches!(table.kind, TableKind::View | TableKind::MaterializedView) {
         return Err(Error::invalid(format!("{} is a view, which takes no rows", table.name)));
     }
+    // The commit would refuse too, but only after all the work.
+    context.snapshot.require_on(&table, Privilege::Insert)?;
     if table.kind == TableKind::External && !settings.get(&settings::INSERT_INTO_EXTERNAL) {
         return Err(Error::denied(format!(
             "{} is external, and {} is off",
@@ -203,7 +208,13 @@ fn check_mutable(context: &Context, target: &Target) -> Result<()> {
         return Ok(());
     }
     let range = PartitionRange::prefix(target.partition.iter().flatten().cloned().collect());
-    if context.snapshot.files(table, &context.snapshot.partitions(table, &range)?)?.iter().all(Vec::is_empty) {
+    if context
+        .snapshot
+        .unrestricted()
+        .files(table, &context.snapshot.partitions(table, &range)?)?
+        .iter()
+        .all(Vec::is_empty)
+    {
         return Ok(());
     }
     Err(Error::invalid(format!("{} is immutable, and has rows there already", table.name)).hint("use INSERT OVERWRITE"))

@@ -3,6 +3,7 @@
 //! [`Engine::execute`] blocks the statement's own thread, which plans against one snapshot, hands the plan's tasks to
 //! the actors of the session's queue, and passes rows to an [`Output`] or commits the files that the tasks wrote.
 
+mod access;
 mod commands;
 mod context;
 mod definitions;
@@ -19,7 +20,9 @@ mod transactions;
 use skep_hiveql::ast::{MergeAction, Statement};
 use skep_schemas::{ErrorKind, Result, Version};
 
+pub use access::Doorkeeper;
 pub use context::{Output, Request, Session};
+pub use executors::memory_limit;
 pub use queues::{Layout, Queues, Shares, Usage};
 pub use skep_planner::MAX_STACK as STATEMENT_STACK;
 pub use transactions::erases;
@@ -92,6 +95,7 @@ fn dispatch(context: &mut Context, statement: &Statement) -> Result<()> {
         Statement::Merge(merge) => modify::merge(context, merge),
         Statement::Explain { options, statement } => explain::run(context, options, statement),
         Statement::Transaction(transaction) => transactions::run(context, *transaction),
+        Statement::Access(statement) => access::run(context, statement),
         Statement::KillQuery(ids) => queues::kill(context, ids),
         Statement::Show(statement) => show::show(context, statement),
         Statement::Describe(statement) => show::describe(context, statement),

@@ -5,6 +5,7 @@ use hashbrown::HashSet;
 use itertools::Itertools;
 use skep_hiveql::ast::{self, Merge, MergeAction, ObjectName};
 use skep_planner::{Modification, Target};
+use skep_schemas::access::Privilege;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result, Table};
 use skep_warehouse::WriteMode;
@@ -47,6 +48,14 @@ fn check(table: &Table) -> Result<()> {
 fn run(context: &mut Context, change: &Modification) -> Result<()> {
     let table = &change.table;
     check(table).map_err(|error| error.at(change.name.span))?;
+    for (_, action) in change.clauses {
+        let needed = match action {
+            MergeAction::Update(_) => Privilege::Update,
+            MergeAction::Delete => Privilege::Delete,
+            MergeAction::Insert(_) => Privilege::Insert,
+        };
+        context.snapshot.require_on(table, needed)?;
+    }
     let (mut planner, mut affected) = (context.planner(), HashSet::new());
     if let Some(files) = planner.affected_files(change)? {
         let planned = planner.select(files)?;
@@ -69,5 +78,7 @@ fn run(context: &mut Context, change: &Modification) -> Result<()> {
     // The buckets that get no rows keep their files, and need no empty ones.
     deliveries.iter_mut().for_each(|delivery| delivery.numbered = Some(0));
     let planned = planner.write(destinations)?;
+    // To the commit, an update is files removed and added, which take other privileges than it does.
+    context.snapshot = context.snapshot.unrestricted();
     insert::write(context, deliveries, planned, removals)
 }

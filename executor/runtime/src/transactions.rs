@@ -1,6 +1,6 @@
 //! START TRANSACTION, COMMIT and ROLLBACK, and sessions that only check their statements.
 
-use skep_hiveql::ast::{Destination, History, Statement, Transaction};
+use skep_hiveql::ast::{Access, Destination, History, Statement, Transaction};
 use skep_schemas::{Error, Result, settings};
 
 use crate::context::{Context, Session};
@@ -78,6 +78,7 @@ fn only_reads(statement: &Statement) -> bool {
         }
         S::Query(_) | S::Explain { .. } | S::Show(_) | S::Describe(_) | S::Use(_) | S::Transaction(_) => true,
         S::KillQuery(_) => true,
+        S::Access(access) => matches!(**access, Access::Show(_) | Access::SetRole(_)),
         S::CreateMacro { .. } | S::DropMacro { .. } | S::ReloadFunctions | S::Resource { .. } => true,
         _ => false,
     }

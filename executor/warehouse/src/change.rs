@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use skep_schemas::access::Rule;
 use skep_schemas::catalog::{Function, Location};
 use skep_schemas::events::{Origin, TableRead};
 use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Database, Partition, PartitionName, Table, Version};
 
 use crate::remote::Upload;
-use crate::{Snapshot, Stamp};
+use crate::{Caller, Snapshot, Stamp};
 
 /// Operations that happen in order, and all or not at all.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,6 +29,8 @@ pub struct Change {
     pub(crate) is_transaction: bool,
     /// Those of its staged files that are in a remote store already.
     pub(crate) uploads: HashMap<PathBuf, Upload>,
+    /// Whose grants its operations must fit. A transaction's are checked one statement at a time.
+    pub(crate) caller: Option<Arc<Caller>>,
     /// The version of the session's temporary tables that the statement saw.
     #[serde(skip)]
     temporary_base: Version,
@@ -147,6 +151,11 @@ pub enum Operation {
         table: Table,
         dropped: Version,
     },
+    /// Each rule that is removed is as the statement saw it. A new credential comes with its secret's hash.
+    Access {
+        removed: Vec<Rule>,
+        added: Vec<(Rule, Option<String>)>,
+    },
     /// Takes back one commit.
     Revert(Version),
     /// Purges the dropped tables that last had this name.
@@ -184,13 +193,14 @@ impl Change {
     pub fn new(snapshot: &Snapshot, origin: Origin) -> Self {
         Self {
             reads: snapshot.reads(),
+            caller: snapshot.caller().cloned(),
             temporary_base: snapshot.temporary_version(),
             ..Self::at(snapshot.version(), origin)
         }
     }
 
     pub(crate) fn at(base: Version, origin: Origin) -> Self {
-        let (text, reads, operations, is_transaction, uploads, temporary_base) = Default::default();
+        let (text, reads, operations, is_transaction, uploads, caller, temporary_base) = Default::default();
         Self {
             origin,
             text,
@@ -200,6 +210,7 @@ impl Change {
             began: crate::now() / 1000,
             is_transaction,
             uploads,
+            caller,
             temporary_base,
         }
     }

@@ -9,6 +9,7 @@ use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::{Commit, FileRecord, Origin};
 use skep_schemas::{Database, Error, Result, Table, TableName, Version};
 
+use crate::access::Placed;
 use crate::sharing::Packed;
 use crate::{Change, Committed, Config, Options, Paths, Source, commit, retention};
 
@@ -23,6 +24,7 @@ pub(crate) struct Holder {
     waiting: Arc<Mutex<Vec<Waiting>>>,
     /// Held while committing, publishing or cleaning up.
     pub writer: Arc<Mutex<()>>,
+    pub placed: Arc<Mutex<Placed>>,
 }
 
 /// What a call reads: a version, under a transaction's changes.
@@ -89,6 +91,7 @@ impl Holder {
             options: options.clone(),
             waiting: Arc::default(),
             writer: Arc::default(),
+            placed: Arc::default(),
         }
     }
 

@@ -17,6 +17,7 @@
 //! The commit links the files into a store by id, syncs them, appends to the log, and then publishes them in the
 //! table's directory. `docs/storage.md` has the protocol. Every call blocks, and nothing here knows SQL or Arrow.
 
+mod access;
 mod audit;
 mod change;
 mod commit;
@@ -45,6 +46,7 @@ use skep_schemas::catalog::Location;
 use skep_schemas::events::{Commit, Origin};
 use skep_schemas::{Error, ErrorKind, Result, Version};
 
+pub use access::{Caller, Need, Reach, Standing, is_plain_name};
 pub use audit::{Question, Report, Scope, is_system};
 pub use change::{Change, Committed, NewFile, Operation, WriteMode};
 pub use disk::{Disk, LocalDisk};
@@ -90,6 +92,7 @@ pub struct Warehouse {
     catalog: Arc<Catalog>,
     temporary: Arc<Mutex<Option<Arc<Temporary>>>>,
     transaction: Arc<Mutex<Option<Transaction>>>,
+    caller: Option<Arc<Caller>>,
 }
 
 /// A session's temporary tables: a second, private catalog in a folder that ends with the session.
@@ -107,12 +110,12 @@ impl Warehouse {
     pub fn open_with(home: &Path, options: Options) -> Result<Self> {
         let catalog = Catalog::new(Paths::create(home, &*options.disk)?.with_config(options.remote.clone()), options);
         catalog.head()?;
-        Ok(Self { catalog, temporary: Arc::default(), transaction: Arc::default() })
+        Ok(Self { catalog, temporary: Arc::default(), transaction: Arc::default(), caller: None })
     }
 
     /// The same home, with temporary tables of its own.
     pub fn session(&self) -> Self {
-        Self { catalog: self.catalog.clone(), temporary: Arc::default(), transaction: Arc::default() }
+        Self { temporary: Arc::default(), transaction: Arc::default(), ..self.clone() }
     }
 
     pub fn paths(&self) -> &Paths {
@@ -128,10 +131,11 @@ impl Warehouse {
     pub fn snapshot(&self) -> Result<Snapshot> {
         let temporary = self.temporary.lock().clone();
         let temporary = temporary.map(|temporary| Snapshot::take(temporary.catalog.clone(), None)).transpose()?;
-        match &mut *self.transaction.lock() {
+        let snapshot = match &mut *self.transaction.lock() {
             Some(transaction) => transaction.snapshot(temporary),
             None => Snapshot::take(self.catalog.clone(), temporary),
-        }
+        };
+        Ok(snapshot?.seen_through(self))
     }
 
     /// A folder for one statement's new files. Keep it until the commit returns.
@@ -144,6 +148,7 @@ impl Warehouse {
     pub fn commit(&self, change: Change) -> Result<Committed> {
         audit::check_not_system(&change)?;
         let (lasting, temporary) = change.split_temporary();
+        temporary.iter().try_for_each(|change| self.check_temporary(change, &lasting.caller))?;
         let committed = match &mut *self.transaction.lock() {
             Some(transaction) => transaction.add(&self.catalog, lasting)?,
             None => self.commit_now(lasting)?,

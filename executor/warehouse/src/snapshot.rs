@@ -11,6 +11,7 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit};
 use skep_metastore::{Head, Overlay, PartitionRange};
+use skep_schemas::access::Privilege;
 use skep_schemas::catalog::{FileId, Function, Location, TableId};
 use skep_schemas::events::TableRead;
 use skep_schemas::statistics::FileStatistics;
@@ -21,7 +22,7 @@ use crate::listing::{self, Each, Listed, Lister, is_hidden};
 use crate::reads::Reads;
 use crate::retention::PIN;
 use crate::sharing::Catalog;
-use crate::{Moment, Paths, Question, Report, Scratch, audit, is_system, store};
+use crate::{Caller, Moment, Paths, Question, Report, Scratch, audit, is_system, store};
 use skep_filesystem::{RemoteFile, Source, Stamp};
 
 /// How often a directory is listed before giving up on one whose files keep being replaced.
@@ -63,7 +64,7 @@ impl DataFile {
 
 /// The catalog at one version, under the session's temporary tables. Clones are cheap.
 #[derive(Clone)]
-pub struct Snapshot(Arc<State>);
+pub struct Snapshot(Arc<State>, Option<Arc<Caller>>);
 
 struct State {
     catalog: Arc<Catalog>,
@@ -105,20 +106,20 @@ impl Snapshot {
         let head = catalog.head()?;
         // The version is the pin's length, which changes at once and takes no space.
         file.set_len(head.version.0).map_err(|cause| Error::io("write", &pin, cause))?;
-        Ok(Self(Arc::new(State::new(catalog, At { head, ..At::default() }, temporary, folder, Reads::default()))))
+        Ok(Self(Arc::new(State::new(catalog, At { head, ..At::default() }, temporary, folder, Reads::default())), None))
     }
 
     /// The same version under a transaction's changes. The transaction keeps this snapshot, and so the pin.
     pub(crate) fn under(&self, overlay: Overlay, temporary: Option<Snapshot>, reads: Reads) -> Result<Self> {
         let (at, folder) = (At { overlay, ..self.at() }, Scratch::create(&self.paths().scratch())?);
-        Ok(Self(Arc::new(State::new(self.0.catalog.clone(), at, temporary, folder, reads))))
+        Ok(Self(Arc::new(State::new(self.0.catalog.clone(), at, temporary, folder, reads)), None))
     }
 
     /// The committed catalog at an earlier moment, with no temporary tables. It lives as long as this one.
     pub fn as_of(&self, moment: Moment) -> Result<Self> {
         let mut pasts = self.0.pasts.lock();
         if let Some(past) = pasts.get(&moment) {
-            return Ok(past.clone());
+            return Ok(past.with_caller(self.1.clone()));
         }
         let (version, time) = self.0.catalog.moment(self.0.latest, moment)?;
         let at = At { head: Head { version, ..Head::default() }, past: Some(time), ..At::default() };
@@ -129,7 +130,26 @@ impl Snapshot {
             Scratch::create(&self.paths().scratch())?,
             self.0.reads.clone(),
         );
-        Ok(pasts.entry(moment).or_insert(Self(Arc::new(State { latest: self.0.latest, ..state }))).clone())
+        Ok(pasts
+            .entry(moment)
+            .or_insert(Self(Arc::new(State { latest: self.0.latest, ..state }), None))
+            .with_caller(self.1.clone()))
+    }
+
+    pub(crate) fn with_caller(&self, caller: Option<Arc<Caller>>) -> Self {
+        Self(self.0.clone(), caller)
+    }
+
+    pub(crate) fn caller(&self) -> Option<&Arc<Caller>> {
+        self.1.as_ref()
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.0.catalog
+    }
+
+    pub(crate) fn is_past(&self) -> bool {
+        self.0.at.past.is_some()
     }
 
     fn earlier(&self) -> Option<Version> {
@@ -155,7 +175,8 @@ impl Snapshot {
 
     /// The last table that was dropped under this name, and the version that did it.
     pub fn dropped_table(&self, name: &TableName) -> Result<Option<(Table, Version)>> {
-        self.0.catalog.dropped_table(self.at(), name.clone())
+        let found = self.0.catalog.dropped_table(self.at(), name.clone())?;
+        found.iter().try_for_each(|(table, _)| self.check_seen(table)).map(|()| found)
     }
 
     pub fn dropped_database(&self, name: &str) -> Result<Option<(Database, Version)>> {
@@ -163,7 +184,7 @@ impl Snapshot {
     }
 
     pub fn report(&self, question: Question) -> Result<Report> {
-        self.0.catalog.report(self.at(), question)
+        self.0.catalog.report(self.at(), self.1.clone(), question)
     }
 
     pub(crate) fn at(&self) -> At {
@@ -180,14 +201,16 @@ impl Snapshot {
 
     /// All databases, by name. `default` is always there.
     pub fn databases(&self) -> Result<Vec<Database>> {
-        self.0.catalog.databases(self.at())
+        self.seen_databases(self.0.catalog.databases(self.at())?)
     }
 
     pub fn find_database(&self, name: &str) -> Result<Option<Database>> {
         if is_system(name) {
             return Ok(Some(audit::system_database(name)));
         }
-        self.0.catalog.database(self.at(), name.to_owned())
+        let Some(database) = self.0.catalog.database(self.at(), name.to_owned())? else { return Ok(None) };
+        let denied = || Error::denied(format!("permission denied: you have no privilege on the database {name}"));
+        self.seen_databases(vec![database])?.pop().ok_or_else(denied).map(Some)
     }
 
     /// The database, or an error that suggests a name.
@@ -201,7 +224,8 @@ impl Snapshot {
 
     /// The names of a database's tables and views, in order.
     pub fn table_names(&self, database: &str) -> Result<Vec<String>> {
-        let mut names = self.0.catalog.table_names(self.at(), database.to_owned())?;
+        let mut names =
+            self.seen(database, self.0.catalog.table_names(self.at(), database.to_owned())?, |name| name)?;
         names.extend(audit::system_tables(database).into_iter().map(|table| table.name.table));
         if let Some(temporary) = &self.0.temporary {
             names.extend(temporary.table_names(database)?);
@@ -214,7 +238,9 @@ impl Snapshot {
     /// A database's tables and views, by name.
     pub fn tables(&self, database: &str) -> Result<Vec<Arc<Table>>> {
         let mut tables = self.0.temporary.as_ref().map_or(Ok(Vec::new()), |temporary| temporary.tables(database))?;
-        tables.extend(self.0.catalog.tables(self.at(), database.to_owned())?.into_iter().map(Arc::new));
+        tables.extend(
+            self.seen(database, self.lasting_tables(database)?, |table| &table.name.table)?.into_iter().map(Arc::new),
+        );
         tables.extend(audit::system_tables(database).into_iter().map(Arc::new));
         tables.sort_by(|a, b| a.name.cmp(&b.name));
         tables.dedup_by(|a, b| a.name == b.name);
@@ -230,6 +256,7 @@ impl Snapshot {
             }
             None => self.0.catalog.table(self.at(), name.clone())?.map(Arc::new),
         };
+        found.iter().try_for_each(|table| self.check_seen(table))?;
         self.0.noted.lock().iter_mut().for_each(|noted| noted.extend(found.clone()));
         Ok(found)
     }
@@ -250,14 +277,20 @@ impl Snapshot {
             .suggest(&name.table, self.table_names(&name.database)?))
     }
 
-    /// A database's tables and views, those that temporary tables hide included, and no temporary ones.
+    /// A database's tables and views, those that temporary tables hide included, and no temporary ones. No grants
+    /// apply.
     pub fn lasting_tables(&self, database: &str) -> Result<Vec<Table>> {
         self.0.catalog.tables(self.at(), database.to_owned())
     }
 
     /// Permanent functions, by database and name.
     pub fn functions(&self) -> Result<Vec<Function>> {
-        self.0.catalog.functions(self.at())
+        let mut functions = self.0.catalog.functions(self.at())?;
+        if self.1.is_some() && !functions.is_empty() {
+            let seen = self.databases()?;
+            functions.retain(|function| seen.iter().any(|database| database.name == function.database));
+        }
+        Ok(functions)
     }
 
     /// The partitions in `range` (`&PartitionRange::default()` for all), ordered by their values as text. An
@@ -279,6 +312,7 @@ impl Snapshot {
     ///
     /// This also notes what the statement read, for the conflict rules; so call it even if no partition is left.
     pub fn files(&self, table: &Table, partitions: &[Partition]) -> Result<Vec<Vec<DataFile>>> {
+        self.require_on(table, Privilege::Select)?;
         let owner = self.owner(table);
         let names = partitions.iter().map(|partition| partition.name.clone()).collect();
         owner.0.reads.add(TableRead {
@@ -288,7 +322,9 @@ impl Snapshot {
             as_of: owner.earlier(),
             into: None,
         });
-        owner.files_in(&partitions.iter().map(|partition| partition.directory(table)).collect::<Result<Vec<_>>>()?)
+        let directories = partitions.iter().map(|partition| partition.directory(table)).collect::<Result<Vec<_>>>()?;
+        let files = owner.files_in(&directories)?;
+        self.check_links(table, &directories, files.iter().flatten().map(|file| &file.location)).map(|()| files)
     }
 
     /// Notes which of a table's columns the statement reads, for its lineage.
@@ -367,6 +403,7 @@ impl Snapshot {
 
     /// The same, for one that has not been looked for yet.
     pub fn file_at(&self, location: &Location) -> Result<DataFile> {
+        self.require(crate::Need::OnPath(location.clone(), crate::Reach::Read))?;
         let cause = match self.paths().file_status(location)? {
             Some(status) if status.is_file() => return self.loose_file(location.clone(), status.stamp),
             Some(_) => std::io::Error::other("it is not a regular file"),

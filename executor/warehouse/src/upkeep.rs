@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags};
 use skep_filesystem::side_by_side;
 use skep_metastore::{Failure, FileState, Held, Metastore, Shelf};
+use skep_schemas::access::Privilege;
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::events::{FileRecord, Origin};
 use skep_schemas::{Error, Result, Version};
 
 use crate::audit::{self, Report};
 use crate::holder::Holder;
-use crate::{Disk, LocalDisk, Paths, Scratch, Warehouse, commit, now, retention, store};
+use crate::{Disk, LocalDisk, Need, Paths, Scratch, Warehouse, commit, now, retention, store};
 
 /// How much of a failed statement and of its error is kept.
 const LONGEST_FAILURE: usize = 16 << 10;
@@ -29,6 +30,7 @@ impl Warehouse {
 
     /// Erases the expired files of one table or of all, and lists them.
     pub fn vacuum(&self, table: Option<TableId>, dry_run: bool) -> Result<Report> {
+        self.snapshot()?.require(table.map_or(Need::Administrator, |id| Need::OnTable(id, Privilege::Own)))?;
         self.catalog.vacuum(table, dry_run)
     }
 

@@ -22,7 +22,7 @@ use self::interrupts::Interrupts;
 use self::terminal::{Terminal, say};
 use crate::rest;
 use crate::service::{Service, directory};
-use crate::session::{Access, Outcome, Script, Session};
+use crate::session::{Outcome, Script, Session};
 
 /// What shells report for a process that SIGINT or SIGPIPE ended.
 const INTERRUPTED: u8 = 130;
@@ -74,8 +74,7 @@ impl Console {
     fn new(service: &Arc<Service>, arguments: &Arguments) -> Result<Self> {
         // Hadoop's variable comes first, as it does for Hive.
         let user = std::env::var("HADOOP_USER_NAME").ok().or_else(|| whoami::username().ok());
-        let mut session =
-            Session::new(service, user.as_deref().unwrap_or("unknown"), service.settings.clone(), Access::Local);
+        let mut session = Session::local(service, user.as_deref().unwrap_or("unknown"));
         arguments.hivevar.iter().for_each(|(name, value)| session.define(name, value));
         arguments.database.iter().try_for_each(|name| session.use_database(name))?;
         let history = service.warehouse.paths().home().join("history");
@@ -140,4 +139,11 @@ fn startup_files() -> Vec<PathBuf> {
         vec![directory("HIVE_HOME").map(|home| home.join("bin")), directory("HIVE_CONF_DIR"), std::env::home_dir()];
     folders.dedup();
     folders.into_iter().flatten().map(|folder| folder.join(".hiverc")).filter(|path| path.is_file()).collect()
+}
+
+/// What a shell remembers of an entry: each of its statements, less any secret.
+fn kept_in_history(text: &str) -> String {
+    let hide =
+        |kept: String, piece: skep_hiveql::Piece| kept.replace(piece.text, &skep_hiveql::without_secrets(piece.text));
+    skep_hiveql::split(text).fold(text.trim_end().to_owned(), hide)
 }

@@ -41,9 +41,8 @@ fn refused(problem: Problem) -> Error {
 
 impl Connection {
     fn open(url: &str) -> Result<Self> {
-        let Some(rest) = url.strip_prefix("http://") else {
-            return Err(Error::unsupported("--server takes an http:// address")
-                .hint("reach a distant server through an SSH tunnel"));
+        let Some(rest) = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://")) else {
+            return Err(Error::unsupported("--server takes an http:// or https:// address"));
         };
         let host = rest
             .trim_end_matches('/')
@@ -61,6 +60,7 @@ impl Connection {
             Err(_) => return Err(Error::denied("there is no token for this server").hint("set SKEP_TOKEN")),
         };
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        let agent = if url.starts_with("https") { agent.tls_config(crate::tls::client()) } else { agent };
         let agent = agent.allow_non_standard_methods(true).build().new_agent();
         Ok(Self { agent, url: url.trim_end_matches('/').to_owned(), token: token.trim().to_owned() })
     }
@@ -155,7 +155,7 @@ impl Remote {
             }
             if split(&typed).last().is_none_or(|piece| piece.terminated) {
                 let text = std::mem::take(&mut typed);
-                let _ = editor.add_history_entry(text.trim_end());
+                let _ = editor.add_history_entry(super::kept_in_history(&text));
                 if let Ok(ControlFlow::Break(())) = interrupts.during(|cancel| self.script(&text, 0, cancel)) {
                     break;
                 }
@@ -204,7 +204,7 @@ impl Remote {
             return Err(Error::cancelled("the statement was cancelled"));
         }
         if self.echo {
-            say(format_args!("{}", piece.text));
+            say(format_args!("{}", skep_hiveql::without_secrets(piece.text)));
         }
         let request = json!({ "sql": piece.text, "session": self.session, "wait": 0, "terminal": true });
         let mut status: StatementStatus = self.connection.ask("POST", "statements", Some(request))?;

@@ -44,7 +44,9 @@ impl Console {
             typed.extend([&line, "\n"]);
             if is_complete(&typed, &line) || split(&typed).next().is_none() {
                 let text = std::mem::take(&mut typed);
-                let _ = editor.add_history_entry(text.trim_end()).and_then(|_| editor.append_history(&self.history));
+                let _ = editor
+                    .add_history_entry(super::kept_in_history(&text))
+                    .and_then(|_| editor.append_history(&self.history));
                 if let Ok(ControlFlow::Break(())) = self.script(Script { text: &text, ..Script::default() }) {
                     break;
                 }

@@ -87,7 +87,7 @@ impl Output for Terminal {
 impl Client for Terminal {
     fn begin(&mut self, started: &Started) {
         if self.echo {
-            say(format_args!("{}", started.request.text));
+            say(format_args!("{}", skep_hiveql::without_secrets(started.request.text)));
         }
         self.started = started.is_statement.then(Instant::now);
         self.header = started.is_statement && started.settings.get(&PRINT_HEADER);

@@ -6,6 +6,7 @@ use std::time::Instant;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::web::{self, Data, Payload, Query, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer};
@@ -13,8 +14,8 @@ use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use serde::de::DeserializeOwned;
 use skep_hiveql::MAX_STATEMENT_BYTES;
-use skep_schemas::Error;
 use skep_schemas::api::{Endpoint, Operation, endpoints};
+use skep_schemas::{Error, ErrorKind};
 
 use super::problem::Refusal;
 use super::{Server, catalog, events, monitoring, sessions, statements};
@@ -23,6 +24,8 @@ pub type Reply = Result<HttpResponse, Refusal>;
 
 pub struct Call {
     pub server: Arc<Server>,
+    /// Empty for what anyone may ask.
+    pub user: String,
     /// Holds the request's span.
     pub trace: Context,
     request: HttpRequest,
@@ -47,7 +50,7 @@ async fn answer(
 ) -> HttpResponse {
     let (start, server) = (Instant::now(), server.into_inner());
     let (method, route) = endpoint.as_ref().map_or(("", "unknown"), |endpoint| (endpoint.method, endpoint.path));
-    let mut call = Call { server: server.clone(), trace: Context::new(), request, payload };
+    let mut call = Call { server: server.clone(), user: String::new(), trace: Context::new(), request, payload };
     let carried = ["traceparent", "tracestate"].map(|name| Some((name.to_owned(), call.header(name)?.to_owned())));
     let parent = TraceContextPropagator::new()
         .extract(&carried.into_iter().flatten().collect::<std::collections::HashMap<_, _>>());
@@ -57,12 +60,9 @@ async fn answer(
     call.trace = trace.clone();
 
     let is_public = endpoint.as_ref().is_some_and(|endpoint| endpoint.is_public);
+    let admitted = if is_public { Ok(()) } else { call.authenticate().await };
     let reply = match endpoint {
-        _ if !is_public && !server.token.admits(call.header("authorization")) => {
-            let error = Error::denied("the request has no valid token")
-                .hint("send `Authorization: Bearer TOKEN`, with the content of the file `token` in the server's home");
-            Err(Refusal::from(error).with_status(StatusCode::UNAUTHORIZED))
-        }
+        _ if let Err(refusal) = admitted => Err(refusal),
         Some(endpoint) => Box::pin(dispatch(endpoint.operation, call)).await,
         None => Err(Error::not_found(format!("there is no {} {}", call.request.method(), call.request.path())).into()),
     };
@@ -86,7 +86,7 @@ async fn dispatch(operation: Operation, call: Call) -> Reply {
     use catalog::{changes, history, partitions};
     match operation {
         O::Run => statements::run(call).await,
-        O::ListRequests => Ok(HttpResponse::Ok().json(call.server.requests.running())),
+        O::ListRequests => statements::list(call).await,
         O::ShowRequest => statements::show(call).await,
         O::ReadResult => statements::result(call).await,
         O::CancelRequest => statements::cancel(call).await,
@@ -127,6 +127,36 @@ async fn dispatch(operation: Operation, call: Call) -> Reply {
 }
 
 impl Call {
+    async fn authenticate(&mut self) -> Result<(), Refusal> {
+        let refused = |error: Error| match error.kind {
+            ErrorKind::Denied => {
+                let hint =
+                    "send `Authorization: Bearer TOKEN`; the owner's is in the file `token` in the server's home";
+                Refusal::from(error.hint(hint)).with_status(StatusCode::UNAUTHORIZED)
+            }
+            _ => error.into(),
+        };
+        let (user, secret) = self.credential().ok_or_else(|| refused(Error::denied("the request has no token")))?;
+        let is_token = user.is_none();
+        let check = move |server: &Arc<Server>| server.service.authenticate(user.as_deref(), &secret).map_err(refused);
+        // A token takes one look at the catalog, but a password a slow hash.
+        self.user = if is_token { check(&self.server) } else { self.server.blocking(check).await }?;
+        Ok(())
+    }
+
+    /// No answer ever asks a browser for Basic, so none sends it by itself for another site's page.
+    fn credential(&self) -> Option<(Option<String>, String)> {
+        let (scheme, value) = self.header("authorization")?.split_once(' ')?;
+        match scheme.to_ascii_lowercase().as_str() {
+            "bearer" => Some((None, value.trim().to_owned())),
+            "basic" => {
+                let pair = String::from_utf8(BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
+                pair.split_once(':').map(|(user, secret)| (Some(user.to_owned()), secret.to_owned()))
+            }
+            _ => None,
+        }
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.request.headers().get(name)?.to_str().ok()
     }

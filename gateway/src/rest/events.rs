@@ -9,6 +9,7 @@ use actix_web::web::Bytes;
 use skep_schemas::api::{Events, EventsQuery};
 use skep_schemas::events::Commit;
 use skep_schemas::{Error, Version};
+use skep_warehouse::Warehouse;
 use tokio::time::Instant;
 
 use super::Server;
@@ -38,11 +39,21 @@ pub async fn changes(server: &Server, seen: Version, deadline: Instant) -> bool 
     Instant::now() < deadline && tokio::time::timeout_at(deadline, later).await == Ok(Some(true))
 }
 
-async fn next(server: &Arc<Server>, after: Version, limit: usize, wait: Duration) -> Result<Vec<Commit>, Refusal> {
+async fn next(
+    server: &Arc<Server>,
+    warehouse: &Warehouse,
+    after: Version,
+    limit: usize,
+    wait: Duration,
+) -> Result<Vec<Commit>, Refusal> {
     let deadline = Instant::now() + wait;
     loop {
-        let read = server.blocking(move |server| Ok(server.service.warehouse.commits(Version(after.0 + 1), limit)?));
-        let commits: Vec<_> = read.await?.into_iter().map(|(commit, _text)| commit).collect();
+        let warehouse = warehouse.clone();
+        let read = server.blocking(move |_| {
+            let commits = warehouse.commits(Version(after.0 + 1), limit)?;
+            Ok(warehouse.redact(commits.into_iter().map(|(commit, _text)| commit).collect())?)
+        });
+        let commits = read.await?;
         if !commits.is_empty() || !changes(server, after, deadline).await {
             return Ok(commits);
         }
@@ -55,29 +66,35 @@ pub async fn follow(call: Call) -> Reply {
     let after =
         Version(resumed.map_err(|_| Error::invalid("Last-Event-ID takes a version"))?.or(query.after).unwrap_or(0));
     let (server, limit) = (call.server.clone(), query.limit.unwrap_or(100).clamp(1, 1000) as usize);
+    let warehouse = server.service.warehouse_of(&call.user)?;
     let latest = server.blocking(|server| Ok(server.service.warehouse.version()?)).await?;
     if after > latest {
         return Err(Error::not_found(format!("there is no version {}; the latest is {}", after.0, latest.0)).into());
     }
     if !call.accepted().any(|accepted| accepted == "text/event-stream") {
-        let commits = next(&server, after, limit, query.wait.unwrap_or_default().duration()).await?;
+        let commits = next(&server, &warehouse, after, limit, query.wait.unwrap_or_default().duration()).await?;
         return Ok(
             HttpResponse::Ok().json(Events { after: commits.last().map_or(after, |last| last.version), commits })
         );
     }
     // The first chunk does not wait, so that the client sees the stream open.
-    let chunks =
-        futures::stream::try_unfold((server, after, Duration::ZERO), move |(server, after, wait)| async move {
+    let chunks = futures::stream::try_unfold(
+        (server, warehouse, after, Duration::ZERO),
+        move |(server, warehouse, after, wait)| async move {
             if server.draining.is_cancelled() {
                 return Ok::<_, Refusal>(None);
             }
-            let commits = next(&server, after, limit, wait).await?;
+            let commits = next(&server, &warehouse, after, limit, wait).await?;
             let event = |commit: &Commit| {
                 format!("id: {}\nevent: commit\ndata: {}\n\n", commit.version.0, serde_json::json!(commit))
             };
             let text = if commits.is_empty() { ":\n\n".to_owned() } else { commits.iter().map(event).collect() };
-            Ok(Some((Bytes::from(text), (server, commits.last().map_or(after, |last| last.version), HEARTBEAT))))
-        });
+            Ok(Some((
+                Bytes::from(text),
+                (server, warehouse, commits.last().map_or(after, |last| last.version), HEARTBEAT),
+            )))
+        },
+    );
     Ok(HttpResponse::Ok()
         .content_type("text/event-stream")
         .insert_header((header::CACHE_CONTROL, "no-cache"))

@@ -10,7 +10,6 @@ mod requests;
 mod results;
 mod sessions;
 mod statements;
-mod token;
 
 use std::io::Write;
 use std::path::Path;
@@ -31,15 +30,10 @@ use self::monitoring::Traffic;
 use self::problem::Refusal;
 use self::requests::Requests;
 use self::sessions::Sessions;
-use self::token::Token;
 use crate::service::Service;
-
-/// The user whom the owner's token stands for.
-const OWNER: &str = "admin";
 
 struct Server {
     service: Arc<Service>,
-    token: Token,
     sessions: Sessions,
     requests: Requests,
     reader: catalog::Reader,
@@ -111,6 +105,8 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
     let (host, port) = (service.settings.get(&HTTP_HOST), service.settings.get(&HTTP_PORT));
     let port =
         u16::try_from(port).map_err(|_| Error::invalid(format!("{} takes a port, not {port}", HTTP_PORT.key)))?;
+    let tls = crate::tls::configuration(&service.settings)?;
+    service.token()?;
     service.engine.queues().reload().map_or(Ok(()), Err)?;
     // Each connection and each statement holds a few files.
     let most = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
@@ -121,7 +117,6 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
     let home = service.warehouse.paths().home();
     let server = Arc::new(Server {
         service: service.clone(),
-        token: Token::load_or_create(&home.join("token"))?,
         sessions: Sessions::default(),
         requests: Requests::open(&home.join("requests"))?,
         reader: catalog::Reader::default(),
@@ -142,10 +137,13 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
             // Statements that wait in a queue must leave threads for all else.
             .worker_max_blocking_threads(server.number(&HTTP_MAX_REQUESTS) as usize + 64)
             .disable_signals()
-            .shutdown_timeout(server.number(&HTTP_DRAIN))
-            .bind((host.as_str(), port))?;
+            .shutdown_timeout(server.number(&HTTP_DRAIN));
+        let (scheme, http) = match tls {
+            Some(tls) => ("https", http.bind_rustls_0_23((host.as_str(), port), tls)?),
+            None => ("http", http.bind((host.as_str(), port))?),
+        };
         for address in http.addrs() {
-            log(&format!("listening on http://{address}; the token is in {}", home.join("token").display()));
+            log(&format!("listening on {scheme}://{address}; the token is in {}", home.join("token").display()));
         }
         let http = http.run();
         tokio::spawn(server.clone().drain(http.handle(), terminate, interrupt));

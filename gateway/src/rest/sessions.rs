@@ -13,10 +13,10 @@ use skep_schemas::settings::HTTP_SESSION_IDLE;
 use skep_schemas::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
+use super::Server;
 use super::call::{Call, Reply};
 use super::problem::Refusal;
-use super::{OWNER, Server};
-use crate::session::{Access, Session};
+use crate::session::Session;
 
 const MAX_SESSIONS: usize = 10_000;
 
@@ -32,10 +32,8 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn new(server: &Server, request: &SessionRequest) -> Result<Arc<Self>> {
-        let mut settings = server.service.settings.without_secrets();
-        request.settings.iter().try_for_each(|(key, value)| settings.set(key, value))?;
-        let mut session = Session::new(&server.service, OWNER, settings, Access::Remote);
+    pub fn new(server: &Server, user: &str, request: &SessionRequest) -> Result<Arc<Self>> {
+        let mut session = Session::remote(&server.service, user, &request.settings)?;
         request.variables.iter().for_each(|(name, value)| session.define(name, value));
         request.database.iter().try_for_each(|name| session.use_database(name))?;
         let seen = Mutex::new((describe(&session), Instant::now()));
@@ -52,12 +50,19 @@ impl Handle {
 }
 
 fn describe(session: &Session) -> SessionInfo {
-    SessionInfo { id: session.id(), user: OWNER.to_owned(), database: session.database().to_owned() }
+    SessionInfo { id: session.id(), user: session.user().to_owned(), database: session.database().to_owned() }
 }
 
 impl Sessions {
-    pub fn get(&self, id: SessionId) -> Result<Arc<Handle>> {
-        let handle = self.0.lock().get(&id).cloned().ok_or_else(|| missing(&id.to_string()))?;
+    /// Another user's session is as good as none.
+    pub fn get(&self, id: SessionId, user: &str) -> Result<Arc<Handle>> {
+        let handle = self
+            .0
+            .lock()
+            .get(&id)
+            .filter(|it| it.seen.lock().0.user == user)
+            .cloned()
+            .ok_or_else(|| missing(&id.to_string()))?;
         handle.seen.lock().1 = Instant::now();
         Ok(handle)
     }
@@ -88,11 +93,11 @@ fn identify(call: &Call) -> Result<SessionId> {
 }
 
 pub async fn open(mut call: Call) -> Reply {
-    let request = call.body().await?;
+    let (request, user) = (call.body().await?, call.user.clone());
     if call.server.draining.is_cancelled() {
         return Err(Refusal::draining());
     }
-    let handle = call.server.blocking(move |server| Ok(Handle::new(server, &request)?)).await?;
+    let handle = call.server.blocking(move |server| Ok(Handle::new(server, &user, &request)?)).await?;
     let (info, mut sessions) = (handle.info(), call.server.sessions.0.lock());
     if sessions.len() >= MAX_SESSIONS {
         let error =
@@ -104,11 +109,12 @@ pub async fn open(mut call: Call) -> Reply {
 }
 
 pub fn show(call: &Call) -> Reply {
-    Ok(HttpResponse::Ok().json(call.server.sessions.get(identify(call)?)?.info()))
+    Ok(HttpResponse::Ok().json(call.server.sessions.get(identify(call)?, &call.user)?.info()))
 }
 
 pub async fn close(call: Call) -> Reply {
-    let handle = call.server.sessions.0.lock().remove(&identify(&call)?).ok_or_else(|| missing(&call.part("id")))?;
+    let handle = call.server.sessions.get(identify(&call)?, &call.user)?;
+    call.server.sessions.0.lock().remove(&identify(&call)?);
     handle.closed.cancel();
     // Its temporary tables are deleted with it.
     let dropped = move |_: &_| {

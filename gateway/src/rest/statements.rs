@@ -70,6 +70,7 @@ pub async fn run(mut call: Call) -> Reply {
         is_terminal: terminal,
         trace: call.trace.clone(),
         files: None,
+        user: call.user.clone(),
         sql,
         session,
         setup,
@@ -100,8 +101,14 @@ async fn ends_within(request: &Request, wait: Seconds) -> bool {
 }
 
 async fn find(call: &Call) -> Result<Arc<Request>, Refusal> {
-    let id = call.part("id");
-    call.server.blocking(move |server| Ok(server.requests.find(server, &id)?)).await
+    let (id, user) = (call.part("id"), call.user.clone());
+    call.server.blocking(move |server| Ok(server.requests.find(server, &id, &user)?)).await
+}
+
+pub async fn list(call: Call) -> Reply {
+    let user = call.user.clone();
+    let standing = call.server.blocking(move |server| Ok(server.service.warehouse_of(&user)?.standing()?)).await?;
+    Ok(HttpResponse::Ok().json(call.server.requests.running((!standing.is_admin).then_some(&call.user))))
 }
 
 pub async fn show(call: Call) -> Reply {

@@ -18,9 +18,9 @@ use skep_hiveql::ast::{Command, Statement};
 use skep_hiveql::{Position, parse_bound_command, render_error, split};
 use skep_runtime::{Output, Request, STATEMENT_STACK};
 use skep_schemas::catalog::{SessionId, StatementId};
-use skep_schemas::settings::IGNORE_ERRORS;
+use skep_schemas::settings::{IGNORE_ERRORS, MEMORY_LIMIT};
 use skep_schemas::{Column, Error, ErrorKind, HiveType, Result, Settings, Version};
-use skep_warehouse::Config;
+use skep_warehouse::{Config, Warehouse};
 use tokio_util::sync::CancellationToken;
 
 pub use self::purpose::Purpose;
@@ -98,7 +98,7 @@ pub type Outcome = Result<ControlFlow<()>, Box<Failure>>;
 
 /// Who is at the other end.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+enum Access {
     /// The user of this machine, who may run its programs and read its environment.
     Local,
     Remote,
@@ -123,10 +123,26 @@ struct Run<'a> {
 }
 
 impl Session {
-    pub fn new(service: &Arc<Service>, user: &str, settings: Settings, access: Access) -> Self {
+    /// That of the `skep` command, which may do anything.
+    pub fn local(service: &Arc<Service>, user: &str) -> Self {
+        Self::new(service, &service.warehouse, user, service.settings.clone(), Access::Local)
+    }
+
+    /// That of a server's user, under their grants. `settings` go on top of the server's.
+    pub fn remote<'a>(
+        service: &Arc<Service>,
+        user: &str,
+        settings: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) -> Result<Self> {
+        let mut initial = service.settings.without_secrets();
+        settings.into_iter().try_for_each(|(key, value)| initial.set(key, value))?;
+        Ok(Self::new(service, &service.warehouse_of(user)?, user, initial, Access::Remote))
+    }
+
+    fn new(service: &Arc<Service>, warehouse: &Warehouse, user: &str, settings: Settings, access: Access) -> Self {
         Self {
             service: service.clone(),
-            state: skep_runtime::Session::new(&service.warehouse, user, settings.clone(), service.directory.clone()),
+            state: skep_runtime::Session::new(warehouse, user, settings.clone(), service.directory.clone()),
             initial: settings,
             purpose: Purpose::Run,
             variables: Variables::new(user, access),
@@ -137,6 +153,10 @@ impl Session {
 
     pub fn id(&self) -> SessionId {
         self.state.id
+    }
+
+    pub fn user(&self) -> &str {
+        &self.state.user
     }
 
     pub fn database(&self) -> &str {
@@ -276,6 +296,21 @@ impl Session {
         done
     }
 
+    /// A user may lower the server's limit, but not take the memory that others need.
+    fn check_memory_limit(&self) -> Result<()> {
+        let limit = |settings: &Settings| skep_runtime::memory_limit(settings.get(&MEMORY_LIMIT).0);
+        let (asked, most) = (self.settings().get(&MEMORY_LIMIT), self.service.settings.get(&MEMORY_LIMIT));
+        if asked == most
+            || limit(self.settings()) <= limit(&self.service.settings)
+            || self.state.warehouse.standing()?.is_admin
+        {
+            return Ok(());
+        }
+        let message =
+            format!("{} is above the server's, {} MiB", MEMORY_LIMIT.key, limit(&self.service.settings) >> 20);
+        Err(Error::denied(message).hint(format!("reset {}", MEMORY_LIMIT.key)))
+    }
+
     fn dispatch(&mut self, command: Command, request: &Request, client: &mut dyn Client) -> Result<Option<Version>> {
         if !self.admits(&command)? {
             return Ok(None);
@@ -293,6 +328,7 @@ impl Session {
                 if let Some(version) = self.terms.passed_over(&statement)? {
                     return Ok(Some(version));
                 }
+                self.check_memory_limit()?;
                 return self.service.engine.execute(&mut self.state, request, &statement, client).map(Some);
             }
             Command::Set { key, value } => self.variables.set(&key, &value, settings)?,

@@ -32,7 +32,8 @@ impl Session {
 
     /// A session with this one's settings and variables.
     pub fn twin(&self) -> Self {
-        let mut twin = Self::new(&self.service, &self.state.user, self.initial.clone(), self.access);
+        let mut twin =
+            Self::new(&self.service, &self.state.warehouse, &self.state.user, self.initial.clone(), self.access);
         (twin.state.settings, twin.variables) = (self.state.settings.clone(), self.variables.clone());
         twin
     }

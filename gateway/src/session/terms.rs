@@ -5,7 +5,7 @@
 //! committed nothing: a `drop table if exists` that found no table must not find the one that the script then made.
 
 use opentelemetry::Context;
-use skep_hiveql::ast::Statement;
+use skep_hiveql::ast::{Access, Statement};
 use skep_hiveql::{Parameters, split};
 use skep_schemas::events::Origin;
 use skep_schemas::{Error, Result, Version};
@@ -44,6 +44,7 @@ impl Terms {
                     .hint("send the rest under a new key; a script that is one transaction never stops halfway"));
             }
             S::CreateFunction { temporary, .. } | S::DropFunction { temporary, .. } => *temporary,
+            S::Access(access) => matches!(**access, Access::SetRole(_)),
             S::Use(_) | S::CreateMacro { .. } | S::DropMacro { .. } | S::Resource { .. } | S::Transaction(_) => true,
             _ => false,
         };
@@ -52,6 +53,15 @@ impl Terms {
 }
 
 impl Session {
+    /// Lets the session read a folder that the door has filled for it.
+    pub fn allow(&mut self, folder: &std::path::Path) -> Result<()> {
+        let mut caller = self.state.warehouse.restriction().cloned();
+        let root = self.state.warehouse.paths().location(folder)?;
+        caller.iter_mut().for_each(|caller| caller.roots.push(root.clone()));
+        self.state.warehouse.restrict(caller);
+        Ok(())
+    }
+
     pub fn run_on_terms(
         &mut self,
         text: &str,

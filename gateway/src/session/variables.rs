@@ -68,10 +68,10 @@ impl Variables {
         }
     }
 
-    /// A server's answers end up in its clients' logs, and a command's in its job's.
+    /// What is printed ends up in logs. A script's own variables are shown to whoever runs it on this machine.
     fn line(&self, key: &str, value: &str) -> String {
-        let is_guarded = self.access == Access::Remote || key.contains("fs.s3") || key.starts_with("env:AWS_");
-        format!("{key}={}", if is_guarded && is_secret(key) { "(hidden)" } else { value })
+        let is_own = self.access == Access::Local && (key.starts_with("hivevar:") || self.hive.contains_key(key));
+        format!("{key}={}", if !is_own && is_secret(key) { "(hidden)" } else { value })
     }
 
     /// What `set key` prints.

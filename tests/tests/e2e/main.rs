@@ -13,6 +13,7 @@ mod queues;
 mod remote;
 mod resources;
 mod rest;
+mod security;
 mod server;
 mod sql;
 mod telemetry;

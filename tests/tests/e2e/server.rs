@@ -42,7 +42,7 @@ impl Server {
         let mut process = command.args(settings.iter().flat_map(|setting| ["--hiveconf", setting])).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(process.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let url = line.split([' ', ';']).find(|word| word.starts_with("http://127.0.0.1:")).expect(&line).to_owned();
+        let url = line.split([' ', ';']).find(|word| word.contains("://127.0.0.1:")).expect(&line).to_owned();
         let token = std::fs::read_to_string(home.path().join(".skep/token")).unwrap().trim().to_owned();
         Self { process, url, token }
     }

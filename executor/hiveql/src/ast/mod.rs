@@ -1,11 +1,13 @@
 //! The syntax tree. It says what was written, and resolves nothing.
 
+mod access;
 mod definition;
 mod expression;
 mod history;
 mod query;
 mod statement;
 
+pub use access::*;
 pub use definition::*;
 pub use expression::*;
 pub use history::*;

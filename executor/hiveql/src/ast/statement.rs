@@ -142,6 +142,7 @@ pub enum Statement {
     },
     Transaction(Transaction),
     History(Box<super::History>),
+    Access(Box<super::Access>),
     KillQuery(Vec<String>),
     /// LOCK or UNLOCK of a table, or with no `target`, of a database.
     Lock {

@@ -40,12 +40,7 @@ impl Parser<'_> {
     }
 
     fn principal(&mut self) -> Result<String> {
-        if !self.eat_any(&["USER", "ROLE", "GROUP"]) {
-            return Err(self.expected("USER, ROLE or GROUP"));
-        }
-        // A user's name keeps its case.
-        let span = self.name()?.span;
-        Ok(self.source(span).trim_matches('`').to_owned())
+        if self.eat("GROUP") { self.user() } else { self.grantee().map(|owner| owner.name) }
     }
 
     fn cascade(&mut self) -> bool {

@@ -1,5 +1,6 @@
 //! Recursive descent over the tokens. This file is the cursor; each of the others is a part of the grammar.
 
+mod access;
 mod alter;
 mod create;
 mod expression;

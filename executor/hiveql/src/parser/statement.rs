@@ -26,7 +26,6 @@ const EXPLAIN_OPTIONS: &[&str] = &[
 
 /// Words that, first or after CREATE, DROP, ALTER, SHOW or SET, open a statement that Skep does not have.
 const ADMINISTRATION: &[(&[&str], &str)] = &[
-    (&["GRANT", "REVOKE", "ROLE", "ROLES", "PRINCIPALS", "CURRENT"], "roles and grants"),
     (&["INDEX", "INDEXES"], "indexes"),
     (&["REPL"], "replication"),
     (&["RESOURCE", "POOL", "TRIGGER"], "workload management"),
@@ -71,6 +70,9 @@ impl Parser<'_> {
         ];
         if let Some(history) = self.history()? {
             return Ok(Statement::History(Box::new(history)));
+        }
+        if let Some(access) = self.access()? {
+            return Ok(Statement::Access(Box::new(access)));
         }
         if let Some(rule) = self.choose(rules) {
             return rule(self);

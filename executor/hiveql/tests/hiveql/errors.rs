@@ -28,7 +28,7 @@ fn errors_give_the_place_and_a_remedy() {
         ("drop database if not exists d", "line 1:18: expected EXISTS, found 'not'"),
         ("select f() over (cluster by f() over (cluster by a))", "line 1:39: CLUSTER BY cannot stand in the keys"),
         ("insert into t partition (d=2020-01-02) select 1", "put it in quotes: '2020-01-02'"),
-        ("grant all on t to user u", "Skep does not support roles and grants"),
+        ("grant all on t to group g", "Skep does not support groups"),
     ] {
         assert!(rendered(text).lines().next().unwrap().contains(first_line), "{}", rendered(text));
     }

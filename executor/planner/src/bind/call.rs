@@ -2,12 +2,13 @@
 
 use skep_functions::{Kind, Typed};
 use skep_hiveql::ast::{Call, ExprKind, Ident};
-use skep_schemas::{Error, Result};
+use skep_schemas::catalog::PROGRAM;
+use skep_schemas::{Error, HiveType, Result};
+use skep_warehouse::Reach;
 
 use super::scope::{Names, Scope};
 use super::{Planner, walk, within};
 use crate::Macro;
-use crate::definitions::PROGRAM;
 use crate::plan::Plan;
 
 impl Planner<'_> {
@@ -40,7 +41,7 @@ impl Planner<'_> {
     fn permanent_class(&self, name: &Ident) -> Result<String> {
         let (database, bare) = name.name.split_once('.').unwrap_or((&self.database, &name.name));
         let found =
-            self.snapshot.functions()?.into_iter().find(|known| known.database == database && known.name == bare);
+            self.catalog().functions()?.into_iter().find(|known| known.database == database && known.name == bare);
         found.map(|function| function.class).ok_or_else(|| {
             let error = Error::not_found(format!("there is no function {}", name.name)).at(name.span);
             error.suggest(&name.name, skep_functions::names())
@@ -75,10 +76,24 @@ impl Planner<'_> {
                 }
                 match self.definitions.macros.get(&name) {
                     Some(definition) => self.expand_macro(&name, definition, arguments),
-                    None => self.apply(&name, arguments),
+                    None => self.check_files(&name, &arguments).and_then(|()| self.apply(&name, arguments)),
                 }
             }
         }
+    }
+
+    fn check_files(&self, function: &str, arguments: &[Typed]) -> Result<()> {
+        let path = arguments.get(1).filter(|_| function == "in_file");
+        let Some(path) =
+            path.map(|path| skep_functions::cast(path.clone(), &HiveType::String, self.call)).transpose()?
+        else {
+            return Ok(());
+        };
+        // The system follows a link before it goes up from it, so the path is not to be tidied first.
+        let real = |text: &str| std::fs::canonicalize(text).or_else(|_| std::path::absolute(text)).unwrap_or_default();
+        path.constant_text().map_or(Ok(()), |text| {
+            self.catalog().check_reach(&self.snapshot.paths().location(&real(text))?, Reach::Read)
+        })
     }
 
     fn expand_macro(&mut self, name: &str, definition: &Macro, arguments: Vec<Typed>) -> Result<Typed> {

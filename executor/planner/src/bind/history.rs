@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, Decimal128Array, StringViewArray};
 use datafusion::common::ScalarValue;
 use skep_functions::{NANOS_TYPE, TimeZone, Typed};
 use skep_hiveql::ast::{AsOf, ObjectName};
+use skep_schemas::access::Privilege;
 use skep_schemas::{Column, Error, HiveType, Result, Table, TableName, Version, settings};
 use skep_warehouse::{Moment, Question, Report, Snapshot};
 
@@ -85,7 +86,7 @@ impl Planner<'_> {
     ) -> Result<(Plan, Names)> {
         let Some(as_of) = as_of else { return bind(self) };
         let moment = self.moment(as_of)?;
-        let outer = self.past.replace(self.snapshot.as_of(moment)?);
+        let outer = self.past.replace(self.catalog().as_of(moment)?);
         // The clause makes the name a table's, never a CTE's.
         let ctes = std::mem::take(&mut self.ctes);
         let bound = bind(self);
@@ -95,12 +96,18 @@ impl Planner<'_> {
 
     pub(super) fn look_up(&self, name: &TableName, written: &ObjectName) -> Result<Arc<Table>> {
         let found =
-            self.past.as_ref().map_or_else(|| self.snapshot.table(name), |past| self.snapshot.table_in(past, name));
-        found.map_err(|error| error.at(written.span))
+            self.past.as_ref().map_or_else(|| self.catalog().table(name), |past| self.catalog().table_in(past, name));
+        let readable = |table: Arc<Table>| match self.lent {
+            Some(_) if table.temporary => {
+                Err(Error::denied(format!("the temporary table {name} hides one that the view reads")).hint("drop it"))
+            }
+            _ => self.catalog().require_on(&table, Privilege::Select).map(|()| table),
+        };
+        found.and_then(readable).map_err(|error| error.at(written.span))
     }
 
     pub(super) fn system_table(&mut self, name: TableName) -> Result<Rows> {
-        let snapshot: &Snapshot = self.past.as_ref().unwrap_or(self.snapshot);
+        let snapshot: &Snapshot = self.past.as_ref().unwrap_or(self.catalog());
         let report = snapshot.report(Question::Table(name))?;
         let slots: Vec<_> =
             report.columns.iter().map(|column| self.slots.fresh(&column.name, column.ty.clone())).collect();

@@ -54,6 +54,8 @@ pub struct Planner<'a> {
     snapshot: &'a Snapshot,
     /// Set while a table or view is bound AS OF.
     past: Option<Snapshot>,
+    /// Set within another user's view: the present, with that user's rights.
+    lent: Option<Snapshot>,
     settings: &'a Settings,
     definitions: &'a Definitions,
     call: &'a CallContext,
@@ -165,6 +167,7 @@ impl<'a> Planner<'a> {
         Self {
             snapshot,
             past: None,
+            lent: None,
             settings,
             definitions,
             call,
@@ -265,6 +268,11 @@ impl<'a> Planner<'a> {
     fn plain(&mut self, expr: &ast::Expr, names: &Names) -> Result<Typed> {
         walk::refuse_subqueries(expr)?;
         self.expr(expr, Scope::new(names, None), &mut Plan::one_row())
+    }
+
+    /// The present, with the rights that hold where binding has come to.
+    fn catalog(&self) -> &Snapshot {
+        self.lent.as_ref().unwrap_or(self.snapshot)
     }
 
     fn apply(&self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {

@@ -60,7 +60,7 @@ impl Planner<'_> {
         let columns = stored.chain(keys).map(|(column, source)| (column.name.as_str(), column.ty.clone(), source));
         let mut names = Names::default();
         let mut scan = Scan::of(table.clone());
-        scan.past.clone_from(&self.past);
+        scan.snapshot = self.past.clone().or_else(|| self.lent.clone());
         for (name, ty, source) in columns.chain(VIRTUAL_COLUMNS) {
             let slot = self.slots.fresh(name, ty);
             let reach =
@@ -117,7 +117,13 @@ impl Planner<'_> {
     fn view(&mut self, table: &Table, view: &ViewDefinition) -> Result<Rows> {
         let query = skep_hiveql::parse_query(&view.query)?;
         let saved = (std::mem::replace(&mut self.database, view.database.clone()), std::mem::take(&mut self.ctes));
+        let outer = (self.lent.clone(), self.definitions);
+        // With another's rights, the reader's macros and functions must not stand in for those that the view names.
+        if let Some(lent) = self.past.as_ref().unwrap_or(self.catalog()).within_view(view.definer.as_deref()) {
+            (self.lent, self.definitions) = (Some(lent), crate::Definitions::NONE);
+        }
         let rows = self.expand(|planner| planner.query(&query, None));
+        (self.lent, self.definitions) = outer;
         (self.database, self.ctes) = saved;
         let rows = rows?;
 

@@ -3,13 +3,21 @@
 use skep_functions::Typed;
 use skep_hiveql::ast::{self, RowFormat};
 use skep_operators::transform::{Transform, words};
+use skep_schemas::access::Privilege;
 use skep_schemas::{Column, Error, HiveType, Properties, Result};
 use skep_storage::{Layout, TEXTFILE};
+use skep_warehouse::Need;
 
 use super::{Computed, Output, Planner, Rows};
 use crate::plan::{Node, Slot};
 
 impl Planner<'_> {
+    /// Neither a view's reader nor its definer can run a program through the other.
+    fn start_programs(&mut self) -> Result<()> {
+        self.runs_programs = true;
+        [self.snapshot, self.catalog()].iter().try_for_each(|it| it.require(Need::OnServer(Privilege::Execute)))
+    }
+
     /// A call of a function that is bound to a program. A word that names an added file stands for that file.
     pub(super) fn program(&mut self, command: &str, arguments: Vec<Typed>) -> Result<Typed> {
         let locate = |word: String| {
@@ -17,7 +25,7 @@ impl Planner<'_> {
             file.map_or(word, |path| path.display().to_string())
         };
         let words: Vec<String> = words(command).into_iter().map(locate).collect();
-        self.runs_programs = true;
+        self.start_programs()?;
         skep_functions::program(&words, arguments, self.call)
     }
 
@@ -63,7 +71,7 @@ impl Planner<'_> {
             files: self.definitions.files().cloned().collect(),
             environment: self.settings.all().into_iter().map(variable).collect(),
         };
-        self.runs_programs = true;
+        self.start_programs()?;
         let results = outputs.iter().map(|output| output.slot.clone()).collect();
         Ok(Rows::new(rows.plan.then(Node::Transform { script: Box::new(script), arguments, results }), outputs))
     }

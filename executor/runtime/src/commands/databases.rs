@@ -1,11 +1,11 @@
 //! CREATE, ALTER and DROP DATABASE, and USE.
 
 use skep_hiveql::ast::{AlterDatabase, CreateDatabase, Ident};
-use skep_schemas::catalog::{DatabaseId, Location};
+use skep_schemas::catalog::{DatabaseId, Location, directory_name};
 use skep_schemas::{Database, Error, Result, TableName, settings};
 use skep_warehouse::Operation;
 
-use super::{commit, resolve, resolve_source};
+use super::{commit, resolve_source};
 use crate::context::Context;
 
 pub(super) fn switch(context: &mut Context, name: &Ident) -> Result<()> {
@@ -75,7 +75,7 @@ pub(super) fn default_location(context: &Context, name: &TableName) -> Result<Lo
     let database = context.snapshot.database(&name.database)?;
     let follows_setting = database.name == Database::DEFAULT && database.location == Database::initial().location;
     let parent = if follows_setting { warehouse_directory(context)? } else { database.location };
-    Ok(parent.join(&directory_name(&name.table)))
+    Ok(parent.join(&name.directory()))
 }
 
 pub(super) fn check_name(kind: &str, name: &str) -> Result<()> {
@@ -85,13 +85,9 @@ pub(super) fn check_name(kind: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Hive writes a slash in a name as its code between dashes.
-fn directory_name(name: &str) -> String {
-    name.replace('/', "-47-")
-}
-
 fn warehouse_directory(context: &Context) -> Result<Location> {
-    resolve(context, &context.session.settings.get(&settings::WAREHOUSE_DIR), false)
+    let location = context.locate(&context.session.settings.get(&settings::WAREHOUSE_DIR), false)?;
+    context.snapshot.paths().check_not_internal(&location).map(|()| location)
 }
 
 fn find(context: &Context, name: &Ident) -> Result<Database> {

@@ -10,7 +10,9 @@ use skep_hiveql::ast::TableTarget;
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::{Column, Error, PartitionName, Result, Table, TableName, settings};
 use skep_storage::Layout;
-use skep_warehouse::{DataFile, Lister, NewFile, Operation, Scratch, Source as Bytes, Stamp, WriteMode, is_hidden};
+use skep_warehouse::{
+    DataFile, Lister, NewFile, Operation, Reach, Scratch, Source as Bytes, Stamp, WriteMode, is_hidden,
+};
 
 use super::{commit, partitions, resolve, resolve_source, tables};
 use crate::context::Context;
@@ -72,7 +74,7 @@ pub(super) fn run(context: &mut Context, source: Source<'_>, target: &TableTarge
 
 /// The files that the path names, and whether any lies in a subdirectory of what it names.
 fn find(context: &Context, source: &Source<'_>) -> Result<(Vec<DataFile>, bool)> {
-    let (paths, lister) = (context.snapshot.paths(), Lister::new(context.snapshot.paths()));
+    let lister = Lister::new(context.snapshot.paths());
     let pattern =
         if source.local { resolve(context, source.path, true)? } else { resolve_source(context, source.path)? };
     context.session.warehouse.check_published(&pattern)?;
@@ -91,7 +93,7 @@ fn find(context: &Context, source: &Source<'_>) -> Result<(Vec<DataFile>, bool)>
             waiting.extend(entries.map(|(name, status)| (location.join(&name), status, above.clone())));
             continue;
         }
-        paths.check_not_internal(&location)?;
+        context.snapshot.check_reach(&location, Reach::Read)?;
         if !status.is_file() || is_hidden(location.name()) {
             let why = if status.is_file() {
                 "tables skip files whose names start with _ or ."

@@ -19,7 +19,7 @@ mod views;
 use skep_hiveql::ast::Statement;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result};
-use skep_warehouse::Operation;
+use skep_warehouse::{Need, Operation, Reach};
 
 pub(crate) use self::formats::storage;
 pub(crate) use self::load::removals;
@@ -76,14 +76,20 @@ fn now(context: &Context) -> i64 {
 /// A path on the default file system, or with `local`, on the machine's.
 fn resolve(context: &Context, text: &str, local: bool) -> Result<Location> {
     let location = context.locate(text, local)?;
-    context.snapshot.paths().check_not_internal(&location).map(|()| location)
+    context.snapshot.check_reach(&location, Reach::Name).map(|()| location)
 }
 
 /// A path on the default file system whose files are to be read.
 fn resolve_source(context: &Context, text: &str) -> Result<Location> {
     let (paths, session) = (context.snapshot.paths(), &context.session);
-    let location = paths.resolve_source(text, &session.settings, &session.user, &session.directory)?;
-    paths.check_not_internal(&location).map(|()| location)
+    let location = resolve(context, text, false)?;
+    // Whether the server's disk has files somewhere is not for every user to learn.
+    let may_look = context.snapshot.require(Need::Administrator).is_ok();
+    if may_look {
+        paths.resolve_source(text, &session.settings, &session.user, &session.directory)
+    } else {
+        Ok(location)
+    }
 }
 
 /// A name as a query would write it.

@@ -59,8 +59,12 @@ pub(super) fn create(context: &mut Context, statement: &CreateView) -> Result<()
     view.properties.extend(statement.properties.clone());
     view.properties.extend(statement.comment.clone().map(|comment| ("comment".to_owned(), comment)));
     let sources = sources.iter().filter(|_| statement.materialized).map(|source| source.id).collect();
-    view.view =
-        Some(ViewDefinition { query: statement.text.clone(), database: context.session.database.clone(), sources });
+    view.view = Some(ViewDefinition {
+        query: statement.text.clone(),
+        database: context.session.database.clone(),
+        sources,
+        definer: context.snapshot.definer(),
+    });
     tables::settle(&mut view)?;
 
     if statement.materialized {

@@ -102,7 +102,7 @@ impl Engine {
         mut take: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<Vec<String>> {
         let (settings, cancel, arrived) = (&session.settings, &request.cancel, SystemTime::now());
-        let ticket = self.queues.enter(&session.user, settings, &request.usage, cancel)?;
+        let ticket = self.queues.enter(session, &request.usage, cancel)?;
         spans::step("queue wait", arrived);
         let admitted = SystemTime::now();
         request.usage.add(Duration::ZERO, bytes_to_scan(&roots));
@@ -169,12 +169,8 @@ fn bytes_to_scan(roots: &[Arc<dyn ExecutionPlan>]) -> u64 {
     bytes
 }
 
-fn task_context(
-    settings: &Settings,
-    grant: Option<u64>,
-    scratch: &Path,
-    execution: Arc<Execution>,
-) -> Result<Arc<TaskContext>> {
+/// The bytes that a setting of `skep.memory.limit` stands for.
+pub fn memory_limit(setting: u64) -> u64 {
     static MACHINE: LazyLock<Option<u64>> = LazyLock::new(|| {
         let system = sysinfo::System::new_with_specifics(
             RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
@@ -182,10 +178,16 @@ fn task_context(
         .ok()?;
         Some(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory))
     });
-    let limit = match grant.unwrap_or(settings.get(&settings::MEMORY_LIMIT).0) {
-        0 => MACHINE.unwrap_or(u64::MAX) / 4 * 3,
-        limit => limit,
-    };
+    if setting == 0 { MACHINE.unwrap_or(u64::MAX) / 4 * 3 } else { setting }
+}
+
+fn task_context(
+    settings: &Settings,
+    grant: Option<u64>,
+    scratch: &Path,
+    execution: Arc<Execution>,
+) -> Result<Arc<TaskContext>> {
+    let limit = memory_limit(grant.unwrap_or(settings.get(&settings::MEMORY_LIMIT).0));
     let spills = DiskManagerBuilder::default().with_mode(DiskManagerMode::Directories(vec![scratch.to_owned()]));
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(limit as usize, 1.0).with_disk_manager_builder(spills);
     let config = SessionConfig::new().with_extension(execution);

@@ -1,6 +1,6 @@
 //! The configured queues, checked and flattened. A queue's name is its path, such as `etl.night`; the root's is empty.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use itertools::Itertools;
@@ -98,7 +98,7 @@ impl Layout {
     }
 
     /// The queue that `user` means by `given`. As in YARN, the last part of a name is enough where it is unique.
-    pub(super) fn resolve(&self, given: &str, user: &str) -> Result<String> {
+    pub(super) fn resolve(&self, given: &str, user: &str, roles: &BTreeSet<String>) -> Result<String> {
         let given = given.trim();
         let given = given.strip_prefix("root.").unwrap_or(given);
         let given = if given.is_empty() { "default" } else { given };
@@ -111,7 +111,9 @@ impl Layout {
             Error::not_found(format!("there is no queue {given} to run in")).hint(hint)
         })?;
         match self.lineage(name).filter_map(|(_, limits)| limits.users.as_ref()).last() {
-            Some(users) if !users.iter().any(|allowed| allowed == user || allowed == "*") => {
+            Some(users)
+                if !users.iter().any(|allowed| allowed == user || allowed == "*" || roles.contains(allowed)) =>
+            {
                 Err(Error::denied(format!("{user} may not use the queue {name}")))
             }
             _ => Ok(name.clone()),

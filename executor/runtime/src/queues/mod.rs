@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use skep_schemas::api::QueueInfo;
 use skep_schemas::settings::{MEMORY_LIMIT, PRIORITY, QUEUE};
-use skep_schemas::{Error, Result, Settings};
+use skep_schemas::{Error, Result};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +23,7 @@ pub use self::layout::Layout;
 use self::ledger::{Claim, Ledger};
 pub(crate) use self::registry::{Registry, kill, show_queries, show_queues};
 pub use self::shares::Shares;
+use crate::Session;
 
 /// What one statement has used so far.
 #[derive(Default)]
@@ -139,8 +140,7 @@ impl Queues {
     /// Blocks until the session's queue has room.
     pub(crate) fn enter(
         &self,
-        user: &str,
-        settings: &Settings,
+        Session { user, settings, warehouse, .. }: &Session,
         usage: &Arc<Usage>,
         cancel: &CancellationToken,
     ) -> Result<Ticket<'_>> {
@@ -149,8 +149,10 @@ impl Queues {
             Reading { fault: Some(fault), has_been_good: false, .. } => return Err(fault.clone()),
             Reading { fault, .. } => fault.as_ref().map(|fault| format!("the queues stay as they were: {fault}")),
         };
+        let roles =
+            warehouse.restriction().map(|_| warehouse.standing()).transpose()?.map(|it| it.roles).unwrap_or_default();
         let layout = self.layout.lock().clone();
-        let (queue, priority) = (layout.resolve(&settings.get(&QUEUE), user)?, settings.get(&PRIORITY).0);
+        let (queue, priority) = (layout.resolve(&settings.get(&QUEUE), user, &roles)?, settings.get(&PRIORITY).0);
         let asked = settings.get(&MEMORY_LIMIT).0;
         let grant = layout.grant(&queue).map(|grant| if asked == 0 { grant } else { grant.min(asked) });
         let (admit, admitted) = oneshot::channel();

@@ -45,7 +45,12 @@ impl Registry {
             user: session.user.clone(),
             session: session.id,
             queue: session.settings.get(&settings::QUEUE),
-            text: request.text.chars().take(SHOWN).collect::<String>().split_whitespace().join(" "),
+            text: skep_hiveql::without_secrets(request.text)
+                .chars()
+                .take(SHOWN)
+                .collect::<String>()
+                .split_whitespace()
+                .join(" "),
             started: Instant::now(),
             usage: request.usage.clone(),
             cancel: request.cancel.clone(),
@@ -53,6 +58,12 @@ impl Registry {
         self.0.lock().insert(request.id, running);
         Listed(self, request.id)
     }
+}
+
+/// Users see and kill their own statements, and administrators all.
+fn ownership(context: &Context) -> Result<impl Fn(&Running) -> bool + use<>> {
+    let (is_admin, user) = (context.session.warehouse.standing()?.is_admin, context.session.user.clone());
+    Ok(move |running: &Running| is_admin || running.user == user)
 }
 
 pub fn show_queries(context: &mut Context) -> Result<()> {
@@ -64,8 +75,9 @@ pub fn show_queries(context: &mut Context) -> Result<()> {
         let cells: [&dyn ToString; 9] = [id, user, session, queue, &state, &seconds, &cpu, &usage.bytes(), text];
         cells.map(|cell| Some(cell.to_string())).to_vec()
     };
-    let rows: Vec<_> =
-        context.engine.registry.0.lock().iter().filter(|(id, _)| **id != context.request.id).map(row).collect();
+    let is_theirs = ownership(context)?;
+    let is_shown = |(id, running): &(&StatementId, &Running)| **id != context.request.id && is_theirs(running);
+    let rows: Vec<_> = context.engine.registry.0.lock().iter().filter(is_shown).map(row).collect();
     context.print(&["id", "user", "session", "queue", "state", "seconds", "cpu_seconds", "bytes", "statement"], &rows)
 }
 
@@ -92,11 +104,11 @@ pub fn kill(context: &mut Context, ids: &[String]) -> Result<()> {
     if context.is_checking() {
         return Ok(());
     }
-    let registry = context.engine.registry.0.lock();
+    let (is_theirs, registry) = (ownership(context)?, context.engine.registry.0.lock());
     let find = |id: &String| {
         let missing =
             || Error::not_found(format!("this process is running no query {id}")).hint("SHOW QUERIES lists them");
-        id.parse().ok().and_then(|id| registry.get(&StatementId(id))).ok_or_else(missing)
+        id.parse().ok().and_then(|id| registry.get(&StatementId(id))).filter(|it| is_theirs(it)).ok_or_else(missing)
     };
     ids.iter().map(find).collect::<Result<Vec<_>>>()?.iter().for_each(|running| running.cancel.cancel());
     Ok(())

@@ -92,12 +92,12 @@ pub(super) fn between(reader: &Reader<'_>, from: Version, to: Version, only: Opt
         None => (from.0..=to.0).map(Version).collect(),
     };
     for version in versions.into_iter().filter(|version| *version > from) {
-        touched.add(reader.log, &reader.log.commit(version)?)?;
+        reader.known(reader.log.commit(version)?)?.iter().try_for_each(|commit| touched.add(reader.log, commit))?;
     }
     let mut rows = Vec::new();
     for name in touched.databases.iter().filter(|_| only.is_none()) {
         let facts = |view: &View<'_>| {
-            let database = view.database(name)?;
+            let database = reader.seen(Vec::from_iter(view.database(name)?))?.pop();
             Result::<_>::Ok(
                 database.map(|it| with_properties([("location", it.location.0), ("owner", it.owner)], &it.properties)),
             )
@@ -112,7 +112,7 @@ pub(super) fn between(reader: &Reader<'_>, from: Version, to: Version, only: Opt
     }
     for id in touched.all_tables().into_iter().filter(|id| only.is_none_or(|only| only == *id)) {
         let (before, after) = (old.table_by_id(id)?, new.table_by_id(id)?);
-        let Some(table) = after.as_ref().or(before.as_ref()) else { continue };
+        let (Some(table), true) = (after.as_ref().or(before.as_ref()), reader.reads(id)?) else { continue };
         rows.extend(difference(
             "table",
             &table.name.to_string(),
@@ -136,7 +136,11 @@ pub(super) fn between(reader: &Reader<'_>, from: Version, to: Version, only: Opt
             rows.extend(file_difference(label.trim_end_matches('/'), &was.1, &is.1));
         }
     }
-    for directory in touched.loose.iter().filter(|_| only.is_none()) {
+    for directory in touched
+        .loose
+        .iter()
+        .filter(|it| only.is_none() && reader.judge.as_ref().is_none_or(|judge| judge.reads_path(it)))
+    {
         rows.extend(file_difference(&directory.0, &old.files(directory)?, &new.files(directory)?));
     }
     Ok(rows)

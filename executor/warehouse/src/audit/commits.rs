@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use skep_schemas::access::Rule;
 use skep_schemas::catalog::TableId;
 use skep_schemas::events::{Commit, Event};
 use skep_schemas::{Error, PartitionName, Result, Version};
@@ -41,15 +42,17 @@ const PAGE: usize = 1024;
 fn each_commit(reader: &mut Reader<'_>, rows_of: fn(&mut Reader<'_>, &Commit) -> Result<Vec<Row>>) -> Result<Vec<Row>> {
     let (mut rows, last) = (Vec::new(), reader.version);
     for first in (1..=last.0).step_by(PAGE) {
-        for commit in reader.log.commits(Version(first), PAGE)?.iter().filter(|commit| commit.version <= last) {
-            rows.extend(rows_of(reader, commit)?);
+        for commit in reader.log.commits(Version(first), PAGE)?.into_iter().filter(|commit| commit.version <= last) {
+            if let Some(commit) = reader.known(commit)? {
+                rows.extend(rows_of(reader, &commit)?);
+            }
         }
     }
     Ok(rows)
 }
 
 /// The table that an event is about, and the partitions.
-fn subject(event: &Event) -> Option<(TableId, Vec<&PartitionName>)> {
+pub(crate) fn subject(event: &Event) -> Option<(TableId, Vec<&PartitionName>)> {
     Some(match event {
         Event::TableCreated { table, .. } | Event::TableAltered { table, .. } => (table.id, Vec::new()),
         Event::TableDropped { id: table, .. } | Event::HistoryPurged { table, .. } => (*table, Vec::new()),
@@ -85,6 +88,24 @@ fn operation(event: &Event) -> Option<&'static str> {
         Event::FilesDescribed { .. } => "analyze",
         Event::DirectoryMoved { .. } => "move files",
         Event::HistoryPurged { .. } => "purge",
+        Event::AccessAdded(Rule::Principal(it)) => {
+            if it.is_role {
+                "create role"
+            } else {
+                "create user"
+            }
+        }
+        Event::AccessRemoved(Rule::Principal(it)) => {
+            if it.is_role {
+                "drop role"
+            } else {
+                "drop user"
+            }
+        }
+        Event::AccessAdded(Rule::Credential(_)) => "add credential",
+        Event::AccessRemoved(Rule::Credential(_)) => "remove credential",
+        Event::AccessAdded(Rule::Grant(_)) => "grant",
+        Event::AccessRemoved(Rule::Grant(_)) => "revoke",
         Event::StorageDefined { .. }
         | Event::DirectoryCreated(_)
         | Event::DirectoryRemoved(_)
@@ -110,6 +131,7 @@ fn summary(reader: &Reader<'_>, commit: &Commit) -> Result<Row> {
             (Event::DatabaseCreated(database) | Event::DatabaseAltered(database), _) => {
                 objects.push(database.name.clone())
             }
+            (Event::AccessAdded(rule) | Event::AccessRemoved(rule), _) => objects.push(rule.subject().to_owned()),
             (Event::DatabaseDropped { name, .. }, _) => objects.push(name.clone()),
             (Event::FunctionCreated(function), _) => objects.push(format!("{}.{}", function.database, function.name)),
             (Event::FunctionDropped { database, name }, _) => objects.push(format!("{database}.{name}")),
@@ -125,11 +147,12 @@ fn summary(reader: &Reader<'_>, commit: &Commit) -> Result<Row> {
 }
 
 pub(super) fn history(reader: &mut Reader<'_>, scope: &Scope, limit: usize) -> Result<Vec<Row>> {
+    let most = if reader.judge.is_some() { usize::MAX } else { limit };
     let versions = match scope {
-        Scope::Everything => (1..=reader.version.0).rev().take(limit).map(Version).collect(),
-        Scope::Database(name) => reader.view.database_history(name, limit)?,
+        Scope::Everything => (1..=reader.version.0).rev().take(most).map(Version).collect(),
+        Scope::Database(name) => reader.view.database_history(name, most)?,
         Scope::Table(id, values) => {
-            reader.view.table_history(*id, if values.is_empty() { limit } else { usize::MAX })?
+            reader.view.table_history(*id, if values.is_empty() { most } else { usize::MAX })?
         }
     };
     let is_in_scope = |event: &Event| {
@@ -147,7 +170,7 @@ pub(super) fn history(reader: &mut Reader<'_>, scope: &Scope, limit: usize) -> R
         if rows.len() == limit {
             break;
         }
-        let commit = reader.log.commit(version)?;
+        let Some(commit) = reader.known(reader.log.commit(version)?)? else { continue };
         if commit.events.iter().any(is_in_scope) {
             // One line a commit; `sys.commits` has the text as it was written.
             let mut row = summary(reader, &commit)?;
@@ -238,5 +261,7 @@ fn failures(reader: &mut Reader<'_>) -> Result<Vec<Row>> {
         let kind = serde_json::to_value(kind).ok().and_then(|kind| kind.as_str().map(str::to_owned));
         row![time, origin.user, kind, message, text, origin.session.map(|id| id.0), origin.queue, origin.statement.0]
     };
-    Ok(reader.log.failures(i64::MAX, usize::MAX)?.into_iter().map(row).collect())
+    let is_known =
+        |it: &skep_metastore::Failure| reader.judge.as_ref().is_none_or(|judge| judge.user() == it.origin.user);
+    Ok(reader.log.failures(i64::MAX, usize::MAX)?.into_iter().filter(is_known).map(row).collect())
 }

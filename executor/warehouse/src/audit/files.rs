@@ -46,8 +46,8 @@ impl Reader<'_> {
             let records = self.view.partitions(table.id, &PartitionRange::default())?.records;
             places = records.into_iter().map(|record| (record.name, record.location)).collect();
         }
-        let mut files = Vec::new();
-        for (name, place) in places.into_iter().filter(|_| table.location.is_some()) {
+        let (is_known, mut files) = (table.location.is_some() && self.reads(table.id)?, Vec::new());
+        for (name, place) in places.into_iter().filter(|_| is_known) {
             let root = self.holder.paths.canonical(&place.directory(table)?)?;
             let found = self
                 .view
@@ -74,6 +74,9 @@ impl Reader<'_> {
                 && held.version <= self.version
                 && self.inode(&held.location, held.file).is_some()
         });
+        if self.judge.is_some() {
+            files.retain(|held| table_of(held).is_some_and(|id| self.reads(id).unwrap_or(false)));
+        }
         Ok(files)
     }
 }

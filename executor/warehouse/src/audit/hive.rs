@@ -16,11 +16,11 @@ pub(super) const TABLES: &[Definition] = &[
         Ok(vec![row![1u64, "3.1.0", "Hive release version 3.1.0"]])
     }),
     ("sys.dbs", "db_id:bigint db_location_uri name owner_name owner_type desc", |reader| {
-        let databases = reader.view.databases()?.into_iter();
+        let databases = reader.databases()?.into_iter();
         Ok(databases.map(|it| row![number(it.id.0, &[]), it.location, it.name, it.owner, "USER", it.comment]).collect())
     }),
     ("sys.database_params", "db_id:bigint param_key param_value", |reader| {
-        Ok(reader.view.databases()?.iter().flat_map(|it| pairs(number(it.id.0, &[]), &it.properties)).collect())
+        Ok(reader.databases()?.iter().flat_map(|it| pairs(number(it.id.0, &[]), &it.properties)).collect())
     }),
     (
         "sys.tbls",
@@ -89,7 +89,7 @@ pub(super) const TABLES: &[Definition] = &[
         each_storage(reader, |id, it, _| pairs(id, &it.serde_properties))
     }),
     ("information_schema.schemata", "catalog_name schema_name schema_owner", |reader| {
-        Ok(reader.view.databases()?.iter().map(|it| row![CATALOG, it.name, it.owner]).collect())
+        Ok(reader.databases()?.iter().map(|it| row![CATALOG, it.name, it.owner]).collect())
     }),
     ("information_schema.tables", "table_catalog table_schema table_name table_type is_insertable_into", |reader| {
         let row = |it: &Table| {

@@ -5,19 +5,24 @@ mod commits;
 mod files;
 mod hive;
 
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use skep_metastore::{Metastore, View};
 use skep_schemas::catalog::{DatabaseId, TableId};
+use skep_schemas::events::Commit;
 use skep_schemas::{
     Column, Database, Error, HiveType, PartitionName, Result, Storage, Table, TableKind, TableName, Version,
 };
 use uuid::Uuid;
 
 pub(crate) use self::changes::Touched;
+pub(crate) use self::commits::subject;
 pub(crate) use self::files::vacuumed;
+use crate::access::Judge;
 use crate::holder::{At, Holder};
-use crate::{Change, Operation};
+use crate::{Caller, Change, Operation};
 
 /// Every cell is text. A timestamp's is its milliseconds since the epoch.
 #[derive(Debug, Serialize, Deserialize)]
@@ -172,11 +177,20 @@ struct Reader<'a> {
     view: View<'a>,
     version: Version,
     tables: HashMap<TableId, Option<Table>>,
+    /// Set unless the rows are for an administrator.
+    judge: Option<Judge<'a>>,
 }
 
 impl<'a> Reader<'a> {
     fn new(holder: &'a Holder, at: &'a At) -> Self {
-        Self { holder, log: &holder.log, view: holder.view(at), version: at.head.version, tables: HashMap::new() }
+        Self {
+            holder,
+            log: &holder.log,
+            view: holder.view(at),
+            version: at.head.version,
+            tables: HashMap::new(),
+            judge: None,
+        }
     }
 
     fn table(&mut self, id: TableId) -> Result<Option<&Table>> {
@@ -193,11 +207,38 @@ impl<'a> Reader<'a> {
         Ok(row![table.name.database, table.name.table, partition])
     }
 
+    fn sees(&self, id: TableId) -> Result<bool> {
+        self.judge.as_ref().map_or(Ok(true), |judge| judge.sees_table(id))
+    }
+
+    fn reads(&self, id: TableId) -> Result<bool> {
+        self.judge.as_ref().map_or(Ok(true), |judge| judge.reads_table(id))
+    }
+
+    fn databases(&self) -> Result<Vec<Database>> {
+        self.seen(self.view.databases()?)
+    }
+
+    fn seen(&self, databases: Vec<Database>) -> Result<Vec<Database>> {
+        match &self.judge {
+            Some(judge) => judge.seen_databases(databases),
+            None => Ok(databases),
+        }
+    }
+
+    /// What may be known of a commit, if anything.
+    fn known(&self, commit: Commit) -> Result<Option<Commit>> {
+        let Some(judge) = &self.judge else { return Ok(Some(commit)) };
+        Ok(Some(judge.redact(commit)?).filter(|commit| !commit.events.is_empty()))
+    }
+
     fn all_tables(&self) -> Result<Vec<Table>> {
         let mut tables = Vec::new();
         for database in self.view.databases()? {
             for (_, id) in self.view.table_names(&database.name)? {
-                tables.extend(self.view.table_by_id(id)?);
+                if self.sees(id)? {
+                    tables.extend(self.view.table_by_id(id)?);
+                }
             }
         }
         Ok(tables)
@@ -205,8 +246,9 @@ impl<'a> Reader<'a> {
 }
 
 impl Holder {
-    pub(crate) fn report(&self, at: At, question: Question) -> Result<Report> {
-        let mut reader = Reader::new(self, &at);
+    pub(crate) fn report(&self, at: At, caller: Option<Arc<Caller>>, question: Question) -> Result<Report> {
+        let judge = caller.as_ref().map(|caller| self.judge(&at, caller)).transpose()?;
+        let mut reader = Reader { judge: judge.filter(|judge| !judge.is_admin), ..Reader::new(self, &at) };
         let (list, rows) = match question {
             Question::Table(name) => {
                 let found = definitions().find(|(known, ..)| *known == name.to_string());

@@ -129,6 +129,7 @@ impl Plan<'_> {
             Operation::Adopt(directories) => directories.iter().try_for_each(|directory| self.adopt(directory)),
             Operation::Restore { table, partition, version } => self.restore(table.id, partition, *version),
             Operation::Undrop { table, dropped } => self.undrop(table, *dropped),
+            Operation::Access { removed, added } => self.change_rules(removed, added),
             Operation::Revert(version) => self.revert(*version),
             Operation::PurgeDropped(name) => {
                 let bearers = self.view().bearers(name)?;

@@ -11,6 +11,7 @@ mod purge;
 mod relink;
 mod restore;
 mod revert;
+mod rules;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -26,9 +27,10 @@ use skep_schemas::{Error, Result, Version};
 pub(crate) use self::catalog::describe;
 pub(crate) use self::publish::publish;
 pub(crate) use self::relink::lacking;
+use crate::access::Judge;
 use crate::holder::{At, Holder};
 use crate::paths::Place;
-use crate::{Change, Committed, Lister, Source, Stamp, disk, remote, store};
+use crate::{Change, Committed, Lister, Operation, Source, Stamp, disk, remote, store};
 
 /// One change on its way to becoming events.
 struct Plan<'a> {
@@ -81,8 +83,22 @@ impl<'a> Plan<'a> {
         let mut plan =
             Self { holder, sketch, change, head, is_rehearsal, lister, observed, writable, staged, placed, made };
         plan.check_reads()?;
-        change.operations.iter().try_for_each(|operation| plan.operation(operation))?;
+        change.operations.iter().try_for_each(|operation| plan.permitted(operation))?;
         Ok(plan)
+    }
+
+    fn permitted(&mut self, operation: &Operation) -> Result<()> {
+        let (Some(caller), before) = (&self.change.caller, self.made.events.len()) else {
+            return self.operation(operation);
+        };
+        Judge::new(self.holder, self.view(), caller)?.check_operation(operation, self.change)?;
+        self.operation(operation)?;
+        match operation {
+            Operation::Restore { .. } | Operation::Undrop { .. } | Operation::Revert(_) => {
+                Judge::new(self.holder, self.view(), caller)?.check_undone(&self.made.events[before..])
+            }
+            _ => Ok(()),
+        }
     }
 
     fn view(&self) -> View<'_> {

@@ -70,6 +70,7 @@ impl Plan<'_> {
             self.spare_partitions(&mut reversal)?;
         }
         self.check_catalog(&reversal)?;
+        self.revert_rules(&commit.events)?;
         let mut missing = Vec::new();
         for (directory, target) in &reversal.touched.directories {
             self.observe(directory)?;

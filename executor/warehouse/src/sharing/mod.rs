@@ -4,6 +4,7 @@
 mod server;
 mod wire;
 
+use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_filesystem::RemoteFile;
 use skep_metastore::{Failure, Head, PartitionRange, Partitions};
+use skep_schemas::access::{Credential, Rule};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::{Commit, Origin};
 use skep_schemas::{Database, Error, ErrorKind, Result, Table, TableName, Version};
@@ -24,7 +26,7 @@ pub use self::wire::Packed;
 pub(crate) use self::wire::packed;
 use crate::commit::Rehearsed;
 use crate::holder::{At, Holder, LoggedDirectory, LoggedFile};
-use crate::{Change, Committed, Disk, Moment, Options, Paths, Question, Report};
+use crate::{Caller, Change, Committed, Disk, Moment, Need, Options, Paths, Question, Report, Standing};
 
 /// How long a call keeps trying while the catalog is locked and nobody answers.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -86,7 +88,14 @@ calls! {
     table_by_id(at: At, id: TableId) -> Option<Table>;
     dropped_table(at: At, name: TableName) -> Option<(Table, Version)>;
     dropped_database(at: At, name: String) -> Option<(Database, Version)>;
-    report(at: At, question: Question) -> Report;
+    report(at: At, caller: Option<Arc<Caller>>, question: Question) -> Report;
+    require(at: At, caller: Arc<Caller>, need: Need) -> ();
+    standing(caller: Arc<Caller>) -> Standing;
+    seen_tables(at: At, caller: Arc<Caller>, database: String) -> BTreeSet<String>;
+    seen_databases(at: At, caller: Arc<Caller>, all: Vec<Database>) -> Vec<Database>;
+    redact(caller: Arc<Caller>, commits: Vec<Commit>) -> Vec<Commit>;
+    rules(at: At, caller: Option<Arc<Caller>>) -> Vec<Rule>;
+    credentials(user: String) -> Vec<(Credential, String)>;
     add_failure(failure: Failure) -> ();
     tidy() -> usize;
     vacuum(table: Option<TableId>, dry_run: bool) -> Report;

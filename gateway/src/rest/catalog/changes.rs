@@ -72,7 +72,7 @@ pub(super) fn order(call: &Call, sql: String) -> Order {
         SessionRequest { settings, ..SessionRequest::default() },
         call.server.service.settings.get(&HTTP_MAX_RESULT).0,
     );
-    Order { sql, setup, trace: call.trace.clone(), room, ..Order::default() }
+    Order { sql, setup, user: call.user.clone(), trace: call.trace.clone(), room, ..Order::default() }
 }
 
 async fn apply_with(

@@ -9,22 +9,24 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use skep_schemas::api::{Listing, ReadQuery, TableInfo};
 use skep_schemas::{Error, Result, TableName, Version};
-use skep_warehouse::{Moment, Snapshot, Warehouse};
+use skep_warehouse::{Moment, Snapshot};
 
 use super::call::{Call, Reply};
+use crate::service::Service;
 
 /// Taking a snapshot costs more than most reads, so they share one for as long as it is the latest.
 #[derive(Default)]
 pub struct Reader(Mutex<Option<Snapshot>>);
 
 impl Reader {
-    fn snapshot(&self, warehouse: &Warehouse, moment: Option<Moment>) -> Result<Snapshot> {
+    fn snapshot(&self, service: &Service, user: &str, moment: Option<Moment>) -> Result<Snapshot> {
+        let warehouse = service.warehouse_of(user)?;
         if let Some(moment) = moment {
             return warehouse.snapshot()?.as_of(moment);
         }
         let (latest, mut shared) = (warehouse.version()?, self.0.lock());
         match &*shared {
-            Some(snapshot) if snapshot.version() >= latest => Ok(snapshot.clone()),
+            Some(snapshot) if snapshot.version() >= latest => Ok(snapshot.seen_through(&warehouse)),
             _ => Ok(shared.insert(warehouse.snapshot()?).clone()),
         }
     }
@@ -50,10 +52,9 @@ fn table_name(call: &Call) -> TableName {
 
 async fn read<T: Serialize + Send + 'static>(call: Call, look: fn(&Snapshot, &TableName) -> Result<T>) -> Reply {
     let (ReadQuery { version, time }, name) = (call.query()?, table_name(&call));
-    let moment = moment(version, time.as_deref())?;
-    let found = call
-        .server
-        .blocking(move |server| Ok(look(&server.reader.snapshot(&server.service.warehouse, moment)?, &name)?));
+    let (moment, user) = (moment(version, time.as_deref())?, call.user.clone());
+    let found =
+        call.server.blocking(move |server| Ok(look(&server.reader.snapshot(&server.service, &user, moment)?, &name)?));
     Ok(HttpResponse::Ok().json(found.await?))
 }
 

@@ -90,11 +90,11 @@ async fn await_page(call: &Call, query: PartitionsQuery, is_whole: bool) -> Resu
     if moment.is_some() && query.wait.is_some() {
         return Err(Error::invalid("there is no waiting for the past to change").into());
     }
-    let asked = Arc::new((table_name(call), query));
+    let asked = Arc::new((table_name(call), query, call.user.clone()));
     loop {
         let asked = asked.clone();
         let look = call.server.blocking(move |server| {
-            Ok(page(&server.reader.snapshot(&server.service.warehouse, moment)?, &asked.0, &asked.1, is_whole)?)
+            Ok(page(&server.reader.snapshot(&server.service, &asked.2, moment)?, &asked.0, &asked.1, is_whole)?)
         });
         let page = look.await?;
         if !page.items.is_empty() || !changes(&call.server, page.version, deadline).await {

@@ -30,14 +30,15 @@ use uuid::Uuid;
 pub use self::receipts::Receipt;
 use self::receipts::Receipts;
 use self::recorder::Recorder;
+use super::Server;
 use super::problem::Refusal;
 use super::sessions::Handle;
-use super::{OWNER, Server};
 use crate::session::Terms;
 
 /// What is to be run.
 #[derive(Default)]
 pub struct Order {
+    pub user: String,
     pub sql: String,
     pub parameters: Parameters,
     pub session: Option<SessionId>,
@@ -103,6 +104,10 @@ impl Request {
         receipt.status.error.clone().map_or(Ok(receipt), |problem| Err(Refusal(Box::new(problem))))
     }
 
+    pub fn is_of(&self, user: &str) -> bool {
+        self.receipt.lock().user == user
+    }
+
     fn check_same(&self, order: &Order) -> Result<()> {
         self.receipt.lock().check_same(&order.fingerprint)
     }
@@ -143,8 +148,10 @@ impl Requests {
         self.receipts.folder()
     }
 
-    pub fn running(&self) -> Vec<StatementStatus> {
+    /// Those of one user, or of all.
+    pub fn running(&self, user: Option<&str>) -> Vec<StatementStatus> {
         let mut running: Vec<_> = self.running.lock().values().cloned().collect();
+        running.retain(|request| user.is_none_or(|user| request.is_of(user)));
         running.sort_by_key(|request| request.started);
         running.iter().map(|request| request.status()).collect()
     }
@@ -154,13 +161,21 @@ impl Requests {
     }
 
     /// Blocks.
-    pub fn find(&self, server: &Server, id: &str) -> Result<Arc<Request>> {
+    pub fn find(&self, server: &Server, id: &str, user: &str) -> Result<Arc<Request>> {
         let missing = || Error::not_found(format!("there is no request {id}")).hint("it may have expired");
-        let id = id.parse().map_err(|_| missing())?;
-        if let Some(request) = self.running.lock().get(&id) {
-            return Ok(request.clone());
+        let found = self.find_any(server, id.parse().map_err(|_| missing())?)?.ok_or_else(missing)?;
+        if found.is_of(user) || server.service.warehouse_of(user)?.standing()?.is_admin {
+            Ok(found)
+        } else {
+            Err(missing())
         }
-        let mut receipt = self.receipts.load(id)?.ok_or_else(missing)?;
+    }
+
+    fn find_any(&self, server: &Server, id: Uuid) -> Result<Option<Arc<Request>>> {
+        if let Some(request) = self.running.lock().get(&id) {
+            return Ok(Some(request.clone()));
+        }
+        let Some(mut receipt) = self.receipts.load(id)? else { return Ok(None) };
         if !receipt.status.state.is_final() {
             let error =
                 Error::cancelled("the server stopped during the request, whose first statements may have committed");
@@ -168,7 +183,7 @@ impl Requests {
         }
         let request = Request::new(server, receipt, true);
         request.ended.cancel();
-        Ok(request)
+        Ok(Some(request))
     }
 
     pub fn forget(&self, id: Uuid) -> Result<()> {
@@ -192,7 +207,7 @@ impl Requests {
 /// Starts the order, or finds the request that it repeats.
 pub async fn submit(server: &Arc<Server>, order: Order) -> Result<Arc<Request>, Refusal> {
     let id = order.key.as_ref().map_or_else(Uuid::now_v7, |key| {
-        let digest = Sha256::digest(format!("{OWNER}\n{key}"));
+        let digest = Sha256::digest(format!("{}\n{key}", order.user));
         uuid::Builder::from_custom_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
     });
     let (accept, accepted) = oneshot::channel();
@@ -211,7 +226,8 @@ pub async fn submit(server: &Arc<Server>, order: Order) -> Result<Arc<Request>, 
                 .into());
         }
         let trace = order.trace.span().span_context().trace_id().to_string();
-        let receipt = Receipt::new(StatementStatus { id, trace, ..Default::default() }, &order.fingerprint);
+        let receipt =
+            Receipt::new(StatementStatus { id, trace, ..Default::default() }, &order.fingerprint, &order.user);
         let request = Request::new(server, receipt, order.is_kept || order.key.is_some());
         running.insert(id, request.clone());
         request
@@ -281,7 +297,9 @@ fn begin(server: &Server, request: &Request, order: &Order) -> Result<Option<Arc
         return Err(Error::syntax("`sql` holds no statement"));
     }
     request.receipt.lock().status.progress.statements = statements;
-    let handle = order.session.map_or_else(|| Handle::new(server, &order.setup), |id| server.sessions.get(id))?;
+    let handle = order
+        .session
+        .map_or_else(|| Handle::new(server, &order.user, &order.setup), |id| server.sessions.get(id, &order.user))?;
     if request.is_kept {
         let receipt = request.receipt.lock().clone();
         receipts.save(&receipt, order.key.is_some())?;
@@ -297,7 +315,8 @@ async fn run(server: &Arc<Server>, request: &Arc<Request>, handle: Arc<Handle>, 
         let script = move |server: &Arc<Server>| {
             let mut recorder = Recorder::new(&shared, &order);
             let ends_here = order.session.is_none();
-            let Order { sql, parameters, trace, key, files: _files, .. } = order;
+            let Order { sql, parameters, trace, key, files, .. } = order;
+            files.iter().try_for_each(|folder| session.allow(folder.path()))?;
             let key = key.map(|key| format!("{key}#{}", shared.receipt.lock().nonce.simple()));
             let outcome = session.run_on_terms(&sql, Terms::new(parameters, trace, key), &mut recorder, &shared.cancel);
             handle.note_use(&session);

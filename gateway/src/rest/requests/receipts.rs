@@ -22,16 +22,30 @@ pub struct Receipt {
     pub shape: Shape,
     pub(super) has_rows_file: bool,
     fingerprint: String,
+    #[serde(default = "owner")]
+    pub(super) user: String,
     /// Goes into the commits' keys. The log keeps those for ever, and a key is to be free again once this is gone.
     pub(super) nonce: Uuid,
     /// The session, if the request left it with changes that it had not committed.
     pub(super) transaction: Option<SessionId>,
 }
 
+fn owner() -> String {
+    skep_schemas::access::ADMIN.to_owned()
+}
+
 impl Receipt {
-    pub(super) fn new(status: StatementStatus, fingerprint: &str) -> Self {
+    pub(super) fn new(status: StatementStatus, fingerprint: &str, user: &str) -> Self {
         let (shape, fingerprint) = (Shape::default(), fingerprint.to_owned());
-        Self { status, shape, has_rows_file: false, fingerprint, nonce: Uuid::now_v7(), transaction: None }
+        Self {
+            status,
+            shape,
+            has_rows_file: false,
+            fingerprint,
+            user: user.to_owned(),
+            nonce: Uuid::now_v7(),
+            transaction: None,
+        }
     }
 
     pub(super) fn check_same(&self, fingerprint: &str) -> Result<()> {

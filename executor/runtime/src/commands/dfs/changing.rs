@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result};
-use skep_warehouse::{NewFile, Operation, Scratch, Stamp, WriteMode};
+use skep_warehouse::{NewFile, Operation, Reach, Scratch, Stamp, WriteMode};
 
 use super::{Call, Item, destinations, exists, find, matches, missing, reading, shown};
 use crate::commands::{commit, load, resolve};
@@ -197,11 +197,12 @@ pub(super) fn touch(context: &mut Context, call: &Call) -> Result<()> {
 pub(super) fn change_mode(context: &mut Context, call: &Call) -> Result<()> {
     let Some((mode, patterns)) = call.operands.split_first() else { return Ok(()) };
     for root in find(context, patterns, false)? {
-        let items = if call.has("R") {
+        let items: Vec<_> = if call.has("R") {
             root.tree(context)?.into_iter().filter(|item| !item.status.is_link).collect()
         } else {
             vec![root]
         };
+        items.iter().try_for_each(|item| context.snapshot.check_reach(&item.location, Reach::Replace))?;
         for item in items.iter().rev() {
             let invalid = || Error::invalid(format!("{mode} is not a mode")).hint("write one such as 755 or g+w,o-rwx");
             let new = new_mode(mode, item.status.mode, item.status.is_dir()).ok_or_else(invalid)?;

@@ -7,7 +7,7 @@ mod reading;
 use itertools::Itertools;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result};
-use skep_warehouse::{DataFile, Kind, Lister, Status};
+use skep_warehouse::{DataFile, Kind, Lister, Reach, Status};
 
 use super::resolve;
 use crate::context::Context;
@@ -67,7 +67,7 @@ struct Item {
 
 impl Item {
     fn at(context: &Context, location: Location) -> Result<Option<Self>> {
-        context.snapshot.paths().check_not_internal(&location)?;
+        context.snapshot.check_reach(&location, Reach::Read)?;
         Ok(context.snapshot.paths().status(&location)?.map(|status| Self { location, status }))
     }
 
@@ -82,7 +82,7 @@ impl Item {
         let entries = entries.into_iter().flatten().filter(|(_, status)| status.kind != Kind::Dangling);
         let item = |(name, status): (String, Status)| {
             let location = self.location.join(&name);
-            context.snapshot.paths().check_not_internal(&location).map(|()| Self { location, status })
+            context.snapshot.check_reach(&location, Reach::Read).map(|()| Self { location, status })
         };
         entries.sorted_by(|a, b| a.0.cmp(&b.0)).map(item).collect()
     }
@@ -129,7 +129,9 @@ fn matches(context: &Context, pattern: &str, local: bool) -> Result<Vec<Item>> {
     let found = Lister::new(paths).matches(&resolve(context, pattern, local)?)?;
     found
         .into_iter()
-        .map(|(location, status)| paths.check_not_internal(&location).map(|()| Item { location, status }))
+        .map(|(location, status)| {
+            context.snapshot.check_reach(&location, Reach::Read).map(|()| Item { location, status })
+        })
         .collect()
 }
 

@@ -9,6 +9,7 @@ use std::path::Path;
 use chrono::{DateTime, Local};
 use skep_schemas::{Error, Result};
 use skep_storage::OpenFile;
+use skep_warehouse::Reach;
 
 use super::{Call, Item, destinations, exists, find, matches, resolve};
 use crate::context::Context;
@@ -169,6 +170,10 @@ pub(super) fn get(context: &mut Context, call: &Call) -> Result<()> {
     for (source, root) in sources.iter().zip(destinations(context, &sources, destination, true)?) {
         for item in source.tree(context)? {
             let location = root.join(item.location.below(&source.location).unwrap_or_default());
+            context.snapshot.check_reach(
+                &location,
+                if call.has("f") && !item.status.is_dir() { Reach::Replace } else { Reach::Add },
+            )?;
             let path = context.snapshot.paths().path(&location)?;
             match Item::at(context, location)? {
                 _ if item.status.is_dir() => {
@@ -189,7 +194,9 @@ pub(super) fn merge(context: &mut Context, call: &Call) -> Result<()> {
         files.extend(if item.status.is_dir() { item.children(context)? } else { vec![item] });
     }
     files.retain(|item| item.status.is_file() && !(call.has("skip-empty-file") && size(item) == 0));
-    let path = context.snapshot.paths().path(&resolve(context, destination, true)?)?;
+    let location = resolve(context, destination, true)?;
+    context.snapshot.check_reach(&location, Reach::Replace)?;
+    let path = context.snapshot.paths().path(&location)?;
     write_whole(context, &path, &files, if call.has("nl") { "\n" } else { "" })
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use skep_hiveql::ast::TableTarget;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Column, Error, Partition, PartitionName, Result, Storage, Table, TableKind, TableName};
-use skep_warehouse::{DataFile, NewFile, Operation, Scratch, WriteMode};
+use skep_warehouse::{DataFile, NewFile, Operation, Reach, Scratch, WriteMode};
 
 use self::metadata::Exported;
 use super::{columns, commit, databases, partitions, resolve, resolve_source, tables};
@@ -125,7 +125,9 @@ pub(super) fn import(
             if has_files(context, &directory)? {
                 return Err(Error::already_exists(format!("cannot import into {directory}, which holds files")));
             }
-            writes.push((partition, copies(context, &staging, context.snapshot.files_in(&[source])?.concat())?));
+            let files = context.snapshot.files_in(&[source])?.concat();
+            files.iter().try_for_each(|file| context.snapshot.check_reach(&file.location, Reach::Read))?;
+            writes.push((partition, copies(context, &staging, files)?));
         }
     }
     operations.push(Operation::AddPartitions { table: table.clone(), partitions: added });

@@ -21,11 +21,8 @@ impl Token {
         }
     }
 
-    pub fn admits(&self, authorization: Option<&str>) -> bool {
-        let given = authorization.and_then(|value| value.split_once(' '));
-        given.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer") && token.trim().as_bytes().ct_eq(self.0.as_bytes()).into()
-        })
+    pub fn is(&self, given: &str) -> bool {
+        given.as_bytes().ct_eq(self.0.as_bytes()).into()
     }
 }
 
