@@ -69,7 +69,7 @@ fn only_a_live_credential_lets_anyone_in() {
         r#"ann: select current_user() => [["ann"]]
         ann: alter user bob identified by 'taken over' !! not an administrator
         ann: alter user admin identified by 'taken over' !! not an administrator
-        ann: create token more for user bob !! not an administrator
+        ann: create token extra for user bob !! not an administrator
         ann: create user eve !! not an administrator
         ann: grant admin to user ann !! may not grant
         ann: show tokens => [["ann", "ci", null]]
@@ -104,7 +104,7 @@ fn grants_govern_rows_and_definitions() {
         ann: alter table hr.pay drop partition (year = 2024) !! lacks DELETE
         ann: drop table hr.pay !! does not own
         ann: alter table hr.pay set owner user ann !! does not own
-        ann: create table hr.more (a int) !! lacks CREATE on the database hr
+        ann: create table hr.extra (a int) !! lacks CREATE on the database hr
         ann: grant insert on hr.pay to user bob !! may not grant
         admin: grant select on database hr to user ann with grant option
         ann: select sum(amount) from hr.pay => [[4243]]
