@@ -145,8 +145,10 @@ declare! {
     FORMAT_CHECK: bool = "hive.fileformat.check", "true", "Look into the files that LOAD is given; `false` turns `skep.load.check` off too.";
     STRICT_BUCKETING: bool = "hive.strict.checks.bucketing", "true", "Deal loaded rows out to buckets, even from files that are named as buckets.";
 
-    COMPRESS_OUTPUT: bool = "hive.exec.compress.output", "false", "Compress the text files that inserts write.";
-    OUTPUT_CODEC: String = "mapreduce.output.fileoutputformat.compress.codec", "org.apache.hadoop.io.compress.DefaultCodec", "The codec for compressed text.";
+    COMPRESS_OUTPUT: bool = "hive.exec.compress.output", "false", "Compress the text, SequenceFile, RCFile and Avro files that inserts write.";
+    OUTPUT_CODEC: String = "mapreduce.output.fileoutputformat.compress.codec", "org.apache.hadoop.io.compress.DefaultCodec", "The codec for compressed text, SequenceFile and RCFile.";
+    AVRO_CODEC: String = "avro.output.codec", "deflate", "The codec for compressed Avro.";
+    ORC_COMPRESSION: String = "orc.compress", "ZLIB", "The codec for ORC, where the table's properties name none.";
     PARQUET_COMPRESSION: String = "parquet.compression", "SNAPPY", "The codec for Parquet, where the table's properties name none.";
 
     AS_OF: String = "skep.as.of", "", "A version or a time, which makes the session a read-only view of the past.";
@@ -176,6 +178,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("tez.queue.name", QUEUE.key),
     ("mapred.job.priority", PRIORITY.key),
     ("mapred.reduce.tasks", REDUCERS.key),
+    ("hive.exec.orc.default.compress", ORC_COMPRESSION.key),
     ("mapred.output.compression.codec", OUTPUT_CODEC.key),
 ];
 

@@ -9,6 +9,15 @@ pub struct FileStatistics {
     pub rows: u64,
     /// One for each stored column, in order.
     pub columns: Vec<ColumnStatistics>,
+    /// One for each indexed column. Records from before there were indexes end without this.
+    pub filters: Vec<Filter>,
+}
+
+/// A Bloom filter of a column's values.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Filter {
+    pub column: usize,
+    pub bits: Vec<u8>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -12,6 +12,7 @@
 
 mod bind;
 mod definitions;
+mod deltas;
 mod expressions;
 mod lower;
 mod optimize;
@@ -21,6 +22,7 @@ mod slots;
 
 pub use bind::{Destination, Modification, Planned, Planner, Rows, Target, arrays_of};
 pub use definitions::{Definitions, Macro};
+pub use deltas::{delta_root, may_have_deltas, read_only};
 
 /// The stack that planning and running the most deeply nested statement may need.
 pub const MAX_STACK: usize = 512 << 20;

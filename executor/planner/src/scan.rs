@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::cast::as_boolean_array;
+use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{Expr, Operator};
 use hashbrown::{HashMap, HashSet};
 use skep_operators::scan::{Piece, Source, key_value};
@@ -12,10 +13,11 @@ use skep_operators::{IntoSkep, batch};
 use skep_schemas::catalog::Buckets;
 use skep_schemas::statistics::{Bound, FileStatistics};
 use skep_schemas::{Error, HiveType, Partition, PartitionName, Result, Settings, Storage, Table, settings};
-use skep_storage::{ColumnRange, Layout};
+use skep_storage::{AcidFile, ColumnRange, Layout, may_contain};
 use skep_warehouse::{DataFile, PartitionRange, Snapshot};
 
-use crate::expressions::{all, comparison, within};
+use crate::deltas::{delta_root, may_have_deltas, read_only};
+use crate::expressions::{all, comparison, name_of, within};
 use crate::lower::physical;
 use crate::plan::{Slot, schema};
 
@@ -29,6 +31,8 @@ pub struct Scan {
     pub key_conditions: Vec<Expr>,
     /// Only for skipping files and row groups; a filter above applies the conditions that they come from.
     pub ranges: Vec<ColumnRange>,
+    /// Stored columns that must have one of a few values, which an index can look up.
+    lookups: Vec<(usize, Vec<Bound>)>,
     pub sample: Option<Sample>,
     /// Set if the table is read AS OF.
     /// Set if it is not the statement's: the table is read as of the past, or with the rights of a view.
@@ -63,8 +67,19 @@ pub struct File {
 
 impl Scan {
     pub fn of(table: Arc<Table>) -> Self {
-        let (columns, keys, key_conditions, ranges) = Default::default();
-        Self { table, columns, keys, key_conditions, ranges, sample: None, snapshot: None, only: None, files: None }
+        let (columns, keys, key_conditions, ranges, lookups) = Default::default();
+        Self {
+            table,
+            columns,
+            keys,
+            key_conditions,
+            ranges,
+            lookups,
+            sample: None,
+            snapshot: None,
+            only: None,
+            files: None,
+        }
     }
 
     /// Takes over a condition on the partition keys, or else notes its range and hands it back.
@@ -74,14 +89,20 @@ impl Scan {
             return None;
         }
         self.ranges.extend(self.range(&condition));
+        self.lookups.extend(alternatives(&condition).and_then(|(name, values)| Some((self.stored(name)?, values))));
         Some(condition)
+    }
+
+    fn stored(&self, name: &str) -> Option<usize> {
+        match self.columns.iter().find(|(slot, _)| slot.name() == name)? {
+            (_, Source::Stored(column)) => Some(*column),
+            _ => None,
+        }
     }
 
     fn range(&self, condition: &Expr) -> Option<ColumnRange> {
         let (name, operator, value) = comparison(condition)?;
-        let (_, Source::Stored(column)) = self.columns.iter().find(|(slot, _)| slot.name() == name)? else {
-            return None;
-        };
+        let column = self.stored(name)?;
         // A float's statistics may leave NaN out, which sorts above everything.
         let value = bound(value).filter(|value| !matches!(value, Bound::Float(_)));
         let (low, high) = match operator {
@@ -90,7 +111,7 @@ impl Scan {
             Operator::Gt | Operator::GtEq => (Some(value?), None),
             _ => return None,
         };
-        Some(ColumnRange { column: *column, low, high })
+        Some(ColumnRange { column, low, high })
     }
 
     /// Chooses the partitions, and lists their files.
@@ -105,7 +126,7 @@ impl Scan {
             let error = Error::invalid(format!("strict mode wants a filter on the partitions of {}", self.table.name));
             return Err(error.hint("add one, or set hive.mapred.mode=nonstrict"));
         }
-        let snapshot = self.snapshot.as_ref().unwrap_or(snapshot);
+        let snapshot = self.snapshot.as_ref().unwrap_or(snapshot).clone();
         let read = self.columns.iter().filter_map(|(_, source)| match source {
             Source::Stored(index) => self.table.storage.columns.get(*index),
             Source::PartitionKey(index) => self.table.partition_keys.get(*index),
@@ -118,7 +139,7 @@ impl Scan {
             partitions.retain(|_| wanted.next() == Some(true));
         }
         let files = snapshot.files(&self.table, &partitions)?;
-        self.set_files(partitions.iter().map(|partition| (&partition.name, &*partition.storage)).zip(files));
+        self.set_files(&snapshot, &partitions, files)?;
         // Rows that replace such a file's would be read by the partition's columns, and so lose what was set.
         if let Some(stale) = self.files().iter().find(|file| self.only.is_some() && !file.current) {
             let (path, table) = (stale.partition.path(&self.table.partition_keys), &self.table.name);
@@ -128,47 +149,55 @@ impl Scan {
         Ok(())
     }
 
-    pub fn set_files<'a>(
+    /// `files` has those of each partition.
+    pub fn set_files(
         &mut self,
-        partitions: impl Iterator<Item = ((&'a PartitionName, &'a Storage), Vec<DataFile>)>,
-    ) {
+        snapshot: &Snapshot,
+        partitions: &[Partition],
+        files: Vec<Vec<DataFile>>,
+    ) -> Result<()> {
         let mut layouts: HashMap<&Storage, (Arc<Layout>, u64)> = HashMap::new();
         let mut chosen = Vec::new();
-        for ((name, storage), files) in partitions {
-            let (layout, digest) = layouts.entry(storage).or_insert_with(|| {
-                let layout = self.layout(storage);
+        for (partition, files) in partitions.iter().zip(files) {
+            let (layout, digest) = layouts.entry(&partition.storage).or_insert_with(|| {
+                let layout = Layout::of_partition(&self.table, &partition.storage);
                 (Arc::new(layout.clone()), layout.digest())
             });
             let types =
                 |columns: &[skep_schemas::Column]| columns.iter().map(|column| column.ty.clone()).collect::<Vec<_>>();
             let current = types(layout.columns()) == types(&self.table.storage.columns);
-            let partition = Arc::new(name.clone());
-            for file in
-                files.into_iter().filter(|file| self.is_named(file) && self.in_sample(file, storage.buckets.as_ref()))
-            {
-                let statistics = file.statistics.filter(|statistics| current && statistics.layout == *digest);
+            let name = Arc::new(partition.name.clone());
+            let is_wanted =
+                |file: &DataFile| self.is_named(file) && self.in_sample(file, partition.storage.buckets.as_ref());
+            let planned = |file: &DataFile, layout, statistics| File {
+                file: readable(file),
+                layout,
+                partition: name.clone(),
+                statistics,
+                current,
+            };
+            let directory = may_have_deltas(&self.table).then(|| partition.directory(&self.table)).transpose()?;
+            let root = directory.map(|directory| delta_root(snapshot, &self.table, &directory, &files)).transpose()?;
+            if let Some(root) = root.flatten() {
+                if self.only.is_some() && files.iter().any(is_wanted) {
+                    return Err(read_only(&self.table));
+                }
+                let named = files.iter().map(|file| (file.location.below(&root).unwrap_or_default(), readable(file)));
+                for live in AcidFile::choose(&named.collect::<Vec<_>>()) {
+                    let file = &files[live.index];
+                    chosen.extend(is_wanted(file).then(|| planned(file, Arc::new(live.layout(layout)), None)));
+                }
+                continue;
+            }
+            for file in files.iter().filter(|file| is_wanted(file)) {
+                let statistics = file.statistics.clone().filter(|statistics| current && statistics.layout == *digest);
                 if statistics.as_ref().is_none_or(|statistics| self.may_match(statistics)) {
-                    let file = skep_storage::DataFile { path: file.path, name: file.location.0, size: file.size };
-                    chosen.push(File {
-                        file,
-                        layout: layout.clone(),
-                        partition: partition.clone(),
-                        statistics,
-                        current,
-                    });
+                    chosen.push(planned(file, layout.clone(), statistics));
                 }
             }
         }
         self.files = Some(chosen);
-    }
-
-    /// A partition is read by the columns that it was written with, unless its files name their columns themselves.
-    fn layout(&self, storage: &Storage) -> Layout {
-        let mut storage = storage.clone();
-        if storage.input_format == skep_storage::PARQUET.input_format {
-            storage.columns.clone_from(&self.table.storage.columns);
-        }
-        Layout::new(&storage, &self.table.properties)
+        Ok(())
     }
 
     /// The span of partition names that equalities and bounds on leading text keys leave.
@@ -218,12 +247,18 @@ impl Scan {
     }
 
     fn may_match(&self, statistics: &FileStatistics) -> bool {
-        self.ranges.iter().all(|range| {
-            let known = statistics.columns.get(range.column).and_then(|column| column.range.as_ref());
-            known.is_none_or(|(least, most)| {
-                range.low.as_ref().is_none_or(|low| low <= most) && range.high.as_ref().is_none_or(|high| high >= least)
+        let passes = |(column, values): &(usize, Vec<Bound>)| {
+            let filter = statistics.filters.iter().find(|filter| filter.column == *column);
+            filter.is_none_or(|filter| values.iter().any(|value| may_contain(filter, value)))
+        };
+        self.lookups.iter().all(passes)
+            && self.ranges.iter().all(|range| {
+                let known = statistics.columns.get(range.column).and_then(|column| column.range.as_ref());
+                known.is_none_or(|(least, most)| {
+                    range.low.as_ref().is_none_or(|low| low <= most)
+                        && range.high.as_ref().is_none_or(|high| high >= least)
+                })
             })
-        })
     }
 
     pub fn files(&self) -> &[File] {
@@ -257,6 +292,32 @@ impl Scan {
     pub fn distinct_key_values(&self, key: usize) -> usize {
         self.files().iter().filter_map(|file| file.partition.0.get(key)).collect::<HashSet<_>>().len()
     }
+}
+
+fn readable(file: &DataFile) -> skep_storage::DataFile {
+    skep_storage::DataFile { path: file.path.clone(), name: file.location.0.clone(), size: file.size }
+}
+
+/// The column that a condition compares with constants by `=`, IN and OR, and those constants.
+fn alternatives(condition: &Expr) -> Option<(&str, Vec<Bound>)> {
+    let (mut column, mut values) = (None, Vec::new());
+    for branch in split_binary(condition, Operator::Or) {
+        let name = match (branch, comparison(branch)) {
+            (_, Some((name, Operator::Eq, value))) => {
+                values.push(bound(value)?);
+                name
+            }
+            (Expr::InList(list), _) if !list.negated => {
+                values.extend(list.list.iter().map(|item| bound(item.as_literal()?)).collect::<Option<Vec<_>>>()?);
+                name_of(&list.expr)?
+            }
+            _ => return None,
+        };
+        if *column.get_or_insert(name) != name {
+            return None;
+        }
+    }
+    Some((column?, values))
 }
 
 /// A constant in the form of the statistics.

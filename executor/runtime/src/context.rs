@@ -165,7 +165,9 @@ impl<'a> Context<'a> {
     }
 
     /// The statement's one commit.
-    pub fn commit(&mut self, change: Change) -> Result<()> {
+    pub fn commit(&mut self, mut change: Change) -> Result<()> {
+        crate::commands::deltas::check_writes(self, change.operations_mut())?;
+        change.operations_mut().iter_mut().try_for_each(crate::commands::indexes::add_filters)?;
         self.check_cancelled()?;
         let start = SystemTime::now();
         let committed = self.session.warehouse.commit(change)?;

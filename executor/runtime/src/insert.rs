@@ -6,13 +6,13 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 use skep_hiveql::ast::{self, Ident, Insert, Query, TableTarget};
 use skep_operators::IntoSkep;
-use skep_operators::write::Written;
+use skep_operators::write::{Written, WrittenFile};
 use skep_planner::{Destination, Planned, Rows, Target};
 use skep_schemas::access::Privilege;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Column, Error, HiveType, PartitionName, Properties, Result, Table, TableKind, settings};
 use skep_storage::Layout;
-use skep_warehouse::{DataFile, Need, NewFile, Operation, PartitionRange, Reach, Scratch, WriteMode};
+use skep_warehouse::{Change, DataFile, Need, NewFile, Operation, PartitionRange, Reach, Scratch, WriteMode};
 
 use crate::context::Context;
 use crate::{commands, query};
@@ -61,12 +61,21 @@ pub fn run(context: &mut Context, insert: &Insert) -> Result<()> {
 }
 
 pub fn fill(context: &mut Context, query: &Query, fill: Fill) -> Result<()> {
-    let mut planner = context.planner().reading(fill.source);
-    let layout = layout_of(&fill.table);
-    let place = Place::Table(Target::new(fill.table, fill.partition), fill.mode);
-    let (delivery, destination) = place.with(context, planner.bind(query)?, layout)?;
-    let planned = planner.write(vec![destination])?;
-    write(context, vec![delivery], planned, fill.before)
+    fill_all(context, [(query.clone(), fill)])
+}
+
+/// Runs the queries one after another, and commits once.
+pub fn fill_all(context: &mut Context, fills: impl IntoIterator<Item = (Query, Fill)>) -> Result<()> {
+    let mut staged = Vec::new();
+    for (query, fill) in fills {
+        let mut planner = context.planner().reading(fill.source);
+        let layout = layout_of(&fill.table);
+        let place = Place::Table(Target::new(fill.table, fill.partition), fill.mode);
+        let (delivery, destination) = place.with(context, planner.bind(&query)?, layout)?;
+        let planned = planner.write(vec![destination])?;
+        staged.push(Staged::run(context, vec![delivery], planned, fill.before)?);
+    }
+    commit(context, staged)
 }
 
 pub fn plan(context: &Context, insert: &Insert) -> Result<(Vec<Delivery>, Planned)> {
@@ -234,14 +243,41 @@ fn overlap(first: &Place, second: &Place) -> bool {
 }
 
 pub fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned, before: Vec<Operation>) -> Result<()> {
-    context.repeatable &= !planned.runs_programs;
-    let mut written = BTreeMap::new();
-    let scratch = query::execute(context, planned.roots, |batch, _| {
-        let Written { destination, files } = Written::decode(&batch).skep()?;
-        written.insert(destination, files);
-        Ok(())
-    })?;
+    let staged = Staged::run(context, deliveries, planned, before)?;
+    commit(context, vec![staged])
+}
+
+/// The files that a plan has written for its destinations.
+struct Staged {
+    deliveries: Vec<Delivery>,
+    before: Vec<Operation>,
+    written: BTreeMap<usize, Vec<WrittenFile>>,
+    scratch: Scratch,
+}
+
+impl Staged {
+    fn run(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned, before: Vec<Operation>) -> Result<Self> {
+        context.repeatable &= !planned.runs_programs;
+        let mut written = BTreeMap::new();
+        let scratch = query::execute(context, planned.roots, |batch, _| {
+            let Written { destination, files } = Written::decode(&batch).skep()?;
+            written.insert(destination, files);
+            Ok(())
+        })?;
+        Ok(Self { deliveries, before, written, scratch })
+    }
+}
+
+fn commit(context: &mut Context, staged: Vec<Staged>) -> Result<()> {
     let mut change = context.change();
+    let folders = staged.into_iter().map(|staged| deliver(context, staged, &mut change));
+    // They hold the files until the commit has taken them.
+    let _folders = folders.collect::<Result<Vec<Scratch>>>()?;
+    context.commit(change)
+}
+
+fn deliver(context: &Context, staged: Staged, change: &mut Change) -> Result<Scratch> {
+    let Staged { deliveries, before, written, scratch } = staged;
     let mut touched = BTreeMap::new();
     before.into_iter().for_each(|operation| change.push(operation));
     for (delivery, files) in deliveries.iter().zip(written.into_values().chain(std::iter::repeat_with(Vec::new))) {
@@ -285,7 +321,7 @@ pub fn write(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned,
             }
         }
     }
-    context.commit(change)
+    Ok(scratch)
 }
 
 impl Delivery {

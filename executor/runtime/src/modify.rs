@@ -42,7 +42,7 @@ fn check(table: &Table) -> Result<()> {
     }
     let error =
         Error::invalid(format!("{} is not transactional, so its rows cannot be updated or deleted", table.name));
-    Err(error.hint("store it as PARQUET, with TBLPROPERTIES ('transactional'='true')"))
+    Err(error.hint("store it as ORC or PARQUET, with TBLPROPERTIES ('transactional'='true')"))
 }
 
 fn run(context: &mut Context, change: &Modification) -> Result<()> {

@@ -29,38 +29,52 @@ pub const PARQUET: Classes = Classes {
     magic: &[b"PAR1"],
 };
 
-const FORMATS: &[Classes] = &[
-    TEXTFILE,
-    PARQUET,
-    Classes { name: "JSONFILE", serde: "org.apache.hadoop.hive.serde2.JsonSerDe", ..TEXTFILE },
-    Classes {
-        name: "ORC",
-        serde: "org.apache.hadoop.hive.ql.io.orc.OrcSerde",
-        input_format: "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat",
-        output_format: "org.apache.hadoop.hive.ql.io.orc.OrcOutputFormat",
-        magic: &[b"ORC"],
-    },
-    Classes {
-        name: "AVRO",
-        serde: "org.apache.hadoop.hive.serde2.avro.AvroSerDe",
-        input_format: "org.apache.hadoop.hive.ql.io.avro.AvroContainerInputFormat",
-        output_format: "org.apache.hadoop.hive.ql.io.avro.AvroContainerOutputFormat",
-        magic: &[b"Obj\x01"],
-    },
-    Classes {
-        name: "SEQUENCEFILE",
-        serde: TEXTFILE.serde,
-        input_format: "org.apache.hadoop.mapred.SequenceFileInputFormat",
-        output_format: "org.apache.hadoop.hive.ql.io.HiveSequenceFileOutputFormat",
-        magic: &[b"SEQ\x06"],
-    },
-    Classes {
-        name: "RCFILE",
-        serde: "org.apache.hadoop.hive.serde2.columnar.LazyBinaryColumnarSerDe",
-        input_format: "org.apache.hadoop.hive.ql.io.RCFileInputFormat",
-        output_format: "org.apache.hadoop.hive.ql.io.RCFileOutputFormat",
-        magic: &[b"RCF\x01", b"SEQ\x06"],
-    },
+pub const ORC: Classes = Classes {
+    name: "ORC",
+    serde: "org.apache.hadoop.hive.ql.io.orc.OrcSerde",
+    input_format: "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat",
+    output_format: "org.apache.hadoop.hive.ql.io.orc.OrcOutputFormat",
+    magic: &[b"ORC"],
+};
+
+pub const AVRO: Classes = Classes {
+    name: "AVRO",
+    serde: "org.apache.hadoop.hive.serde2.avro.AvroSerDe",
+    input_format: "org.apache.hadoop.hive.ql.io.avro.AvroContainerInputFormat",
+    output_format: "org.apache.hadoop.hive.ql.io.avro.AvroContainerOutputFormat",
+    magic: &[b"Obj\x01"],
+};
+
+pub const SEQUENCEFILE: Classes = Classes {
+    name: "SEQUENCEFILE",
+    serde: TEXTFILE.serde,
+    input_format: "org.apache.hadoop.mapred.SequenceFileInputFormat",
+    output_format: "org.apache.hadoop.hive.ql.io.HiveSequenceFileOutputFormat",
+    magic: &[b"SEQ\x06"],
+};
+
+pub const RCFILE: Classes = Classes {
+    name: "RCFILE",
+    serde: "org.apache.hadoop.hive.serde2.columnar.LazyBinaryColumnarSerDe",
+    input_format: "org.apache.hadoop.hive.ql.io.RCFileInputFormat",
+    output_format: "org.apache.hadoop.hive.ql.io.RCFileOutputFormat",
+    magic: &[b"RCF\x01", b"SEQ\x06"],
+};
+
+const JSONFILE: Classes = Classes { name: "JSONFILE", serde: "org.apache.hadoop.hive.serde2.JsonSerDe", ..TEXTFILE };
+
+const FORMATS: &[Classes] = &[TEXTFILE, PARQUET, JSONFILE, ORC, AVRO, SEQUENCEFILE, RCFILE];
+
+pub(crate) const FORMAT_NAMES: &str = "the formats are TEXTFILE, PARQUET, ORC, AVRO, JSONFILE, SEQUENCEFILE and RCFILE";
+
+pub(crate) const LZO_INPUT_FORMAT: &str = "DeprecatedLzoTextInputFormat";
+
+/// Other classes that read the same files, without their packages.
+const SYNONYMS: &[(&str, &Classes)] = &[
+    (LZO_INPUT_FORMAT, &TEXTFILE),
+    ("LzoTextInputFormat", &TEXTFILE),
+    ("CombineTextInputFormat", &TEXTFILE),
+    ("VectorizedOrcInputFormat", &ORC),
 ];
 
 impl Classes {
@@ -70,7 +84,7 @@ impl Classes {
         let found = FORMATS.iter().find(|format| format.name == upper || format!("{}FILE", format.name) == upper);
         found.ok_or_else(|| {
             Error::invalid(format!("there is no file format {upper}"))
-                .hint("the formats are TEXTFILE, PARQUET, ORC, AVRO, JSONFILE, SEQUENCEFILE and RCFILE")
+                .hint(FORMAT_NAMES)
                 .suggest(name, FORMATS.iter().map(|format| format.name))
         })
     }
@@ -81,7 +95,15 @@ impl Classes {
     }
 
     pub(crate) fn reading(input_format: &str) -> Option<&'static Classes> {
-        FORMATS.iter().find(|format| format.input_format == input_format)
+        let (name, formats) =
+            (simple_name(input_format), FORMATS.iter().map(|format| (simple_name(format.input_format), format)));
+        let found = formats.chain(SYNONYMS.iter().copied()).find(|(known, _)| *known == name).map(|(_, format)| format);
+        found.or(name.contains("Parquet").then_some(&PARQUET))
+    }
+
+    /// Whether its files name their columns and types, so that they can be read by any others.
+    pub fn describes_itself(&self) -> bool {
+        [PARQUET, ORC, AVRO].contains(self)
     }
 
     pub fn storage(&self, columns: Vec<Column>) -> Storage {

@@ -7,13 +7,20 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use skep_schemas::settings::{COMPRESS_OUTPUT, OUTPUT_CODEC, PARQUET_COMPRESSION};
+use skep_schemas::settings::{
+    AVRO_CODEC, COMPRESS_OUTPUT, ORC_COMPRESSION, OUTPUT_CODEC, PARQUET_COMPRESSION, Setting,
+};
 use skep_schemas::statistics::FileStatistics;
-use skep_schemas::{Column, Error, HiveType, Properties, Result, Settings, Storage};
+use skep_schemas::{Column, Error, HiveType, Properties, Result, Settings, Storage, Table};
 
 use crate::ROW_OFFSET;
-use crate::classes::{Classes, PARQUET, TEXTFILE, simple_name};
+use crate::avro::{self, Avro};
+use crate::classes::{
+    AVRO, Classes, FORMAT_NAMES, LZO_INPUT_FORMAT, ORC, PARQUET, RCFILE, SEQUENCEFILE, TEXTFILE, simple_name,
+};
 use crate::codec::Codec;
+use crate::hadoop::{RcFile, SequenceFile};
+use crate::orc::{Events, Orc};
 use crate::parquet::Parquet;
 use crate::split::{Batches, ColumnRange, DataFile, Offsets, Projection, Split};
 use crate::statistics::Summary;
@@ -26,10 +33,10 @@ use crate::writer::{Appender, FileWriter, Sink};
 const READING_PROPERTIES: &[&str] = &[
     "field.delim", "collection.delim", "colelction.delim", "mapkey.delim", "escape.delim", "serialization.", "skip.",
     "timestamp.formats", "hive.lazysimple.", "hive.serialization.", "separatorChar", "quoteChar", "escapeChar",
-    "input.regex", "ignore.malformed.json", "parquet.",
+    "input.regex", "ignore.malformed.json", "parquet.", "orc.", "avro.schema.",
 ];
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Layout {
     columns: Vec<Column>,
     pub(crate) serde: String,
@@ -37,6 +44,8 @@ pub struct Layout {
     properties: Properties,
     /// For writing. A reader learns the codec from the file.
     pub(crate) codec: Option<Codec>,
+    /// For one file of a partition that Hive keeps as a base and deltas.
+    pub(crate) events: Option<Events>,
 }
 
 /// What the check of a file to be loaded found.
@@ -72,18 +81,33 @@ impl Layout {
             input_format: storage.input_format.clone(),
             properties: properties.map(|(key, value)| (key.clone(), value.clone())).collect(),
             codec: None,
+            events: None,
         }
+    }
+
+    /// A partition is read by the columns that it was written with, unless its files name their columns themselves.
+    pub fn of_partition(table: &Table, storage: &Storage) -> Self {
+        let mut storage = storage.clone();
+        if Classes::of(&storage).is_some_and(Classes::describes_itself) {
+            storage.columns.clone_from(&table.storage.columns);
+            let schema = table.storage.serde_properties.iter().filter(|(key, _)| key.starts_with("avro.schema."));
+            storage.serde_properties.extend(schema.map(|(key, value)| (key.clone(), value.clone())));
+        }
+        Self::new(&storage, &table.properties)
     }
 
     /// For writing: takes the codec from the table's properties or the session.
     pub fn compressed_as(self, settings: &Settings) -> Result<Self> {
-        let codec = if self.is_parquet() {
-            let session = settings.get(&PARQUET_COMPRESSION);
-            Codec::for_parquet(self.property(PARQUET_COMPRESSION.key).unwrap_or(&session))?
-        } else if settings.get(&COMPRESS_OUTPUT) {
-            Some(Codec::of_class(&settings.get(&OUTPUT_CODEC))?)
-        } else {
-            None
+        let chosen =
+            |setting: &Setting<String>| self.property(setting.key).map_or_else(|| settings.get(setting), str::to_owned);
+        let codec = match self.classes() {
+            Some(&PARQUET) => Codec::for_parquet(&chosen(&PARQUET_COMPRESSION))?,
+            Some(&ORC) => Codec::for_orc(&chosen(&ORC_COMPRESSION))?,
+            Some(&AVRO) if settings.get(&COMPRESS_OUTPUT) => avro::codec(&settings.get(&AVRO_CODEC))?,
+            _ if settings.get(&COMPRESS_OUTPUT) => Some(Codec::of_class(&settings.get(&OUTPUT_CODEC))?),
+            // This input format passes over files with other names.
+            _ if simple_name(&self.input_format) == LZO_INPUT_FORMAT => Some(Codec::Lzop),
+            _ => None,
         };
         Ok(Self { codec, ..self })
     }
@@ -100,12 +124,13 @@ impl Layout {
 
     /// What follows `000000_0` in the name of a file that is written.
     pub fn extension(&self) -> &'static str {
-        self.codec.filter(|_| !self.is_parquet()).map_or("", Codec::extension)
+        self.codec.filter(|_| self.is_text()).map_or("", Codec::extension)
     }
 
     /// In file order; none for an empty file. Their sizes do not depend on the machine.
     pub fn splits(&self, file: &DataFile) -> Result<Vec<Split>> {
-        if file.size == 0 {
+        // hadoop-lzo leaves an index beside each file that it has made splittable.
+        if file.size == 0 || file.name.ends_with(".lzo.index") {
             return Ok(Vec::new());
         }
         let count = self.format()?.split_size(file).map_or(1, |size| file.size.div_ceil(size));
@@ -161,6 +186,7 @@ impl Layout {
     pub fn check(&self, file: &DataFile, cleaned: &Path) -> Result<Checked> {
         self.check_format(file)?;
         match self.format() {
+            Ok(_) if self.splits(file)?.is_empty() => self.checked(file, || Ok(Vec::new())),
             Ok(format) => format.check(file, cleaned),
             Err(_) => Ok(Checked { statistics: None, warnings: Vec::new(), cleaned: false }),
         }
@@ -168,8 +194,8 @@ impl Layout {
 
     /// The part of the check that Hive does too: that the file starts as files of the table's format do.
     pub fn check_format(&self, file: &DataFile) -> Result<()> {
-        match Classes::reading(&self.input_format) {
-            Some(classes) if Codec::of_file(&file.name).is_none() || self.is_parquet() => {
+        match self.classes() {
+            Some(classes) if Codec::of_file(&file.name).is_none() || !self.is_text() => {
                 classes.check_magic(&file.name, &file.head()?)
             }
             _ => Ok(()),
@@ -211,33 +237,46 @@ impl Layout {
         whole.finish(self.digest())
     }
 
-    fn is_parquet(&self) -> bool {
-        self.input_format.contains("Parquet")
+    pub(crate) fn with_events(self, events: Events) -> Self {
+        Self { events: Some(events), ..self }
+    }
+
+    fn classes(&self) -> Option<&'static Classes> {
+        Classes::reading(&self.input_format)
+    }
+
+    fn is_text(&self) -> bool {
+        self.classes() == Some(&TEXTFILE)
     }
 
     fn format(&self) -> Result<Box<dyn Format>> {
-        if self.is_parquet() {
-            return Ok(Box::new(Parquet::new(self)));
-        }
-        if self.input_format == TEXTFILE.input_format {
-            return Ok(Box::new(Text::new(self)?));
-        }
-        let name = Classes::reading(&self.input_format).map_or(self.input_format.as_str(), |classes| classes.name);
-        Err(Error::unsupported(format!("Skep cannot read or write {name} files"))
-            .hint(format!("it has {} and {}", TEXTFILE.name, PARQUET.name)))
+        Ok(match self.classes() {
+            Some(&TEXTFILE) => Box::new(Text::new(self)?),
+            Some(&PARQUET) => Box::new(Parquet::new(self)),
+            Some(&ORC) => Box::new(Orc(self.clone())),
+            Some(&AVRO) => Box::new(Avro(self.clone())),
+            Some(&SEQUENCEFILE) => Box::new(SequenceFile::new(self)?),
+            Some(&RCFILE) => Box::new(RcFile::new(self)?),
+            _ => {
+                let error = Error::unsupported(format!("Skep cannot read or write the files of {}", self.input_format));
+                return Err(error.hint(FORMAT_NAMES));
+            }
+        })
     }
 }
 
 /// Checks a SerDe's class, properties and column types at CREATE. Gives the columns as the SerDe sees them, since
-/// OpenCSVSerde makes every column a string.
+/// OpenCSVSerde makes every column a string, and AvroSerDe takes them from its schema.
 pub fn check_definition(storage: &Storage, table_properties: &Properties) -> Result<Vec<Column>> {
     let mut storage = storage.clone();
     if simple_name(&storage.serde) == "OpenCSVSerde" {
         storage.columns.iter_mut().for_each(|column| column.ty = HiveType::String);
     }
     let layout = Layout::new(&storage, table_properties);
-    let binary =
-        ["ParquetHiveSerDe", "OrcSerde", "AvroSerDe", "ColumnarSerDe", "LazyBinaryColumnarSerDe", "LazyBinarySerDe"];
+    if simple_name(&storage.serde) == simple_name(AVRO.serde) {
+        return avro::columns(&layout, storage.columns);
+    }
+    let binary = ["ParquetHiveSerDe", "OrcSerde", "ColumnarSerDe", "LazyBinaryColumnarSerDe", "LazyBinarySerDe"];
     if !binary.contains(&simple_name(&storage.serde)) {
         Text::new(&layout)?;
     }

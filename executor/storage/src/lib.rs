@@ -11,20 +11,32 @@
 //! Layouts and splits are plain data, so a task can carry them to another machine. Each format is a folder behind the
 //! trait `Format`.
 
+mod arrays;
+mod avro;
 mod classes;
 mod codec;
+mod dictionary;
+mod evolve;
+mod filters;
+mod hadoop;
 mod layout;
 mod measure;
+mod orc;
 mod parquet;
 mod split;
 mod statistics;
 mod strays;
+mod synced;
 mod text;
+mod wire;
 mod writer;
 
-pub use classes::{Classes, PARQUET, TEXTFILE};
+pub use avro::{SCHEMA_FETCHED, SCHEMA_LITERAL, SCHEMA_URL};
+pub use classes::{AVRO, Classes, ORC, PARQUET, RCFILE, SEQUENCEFILE, TEXTFILE};
 pub use codec::decompressed;
+pub use filters::{has_filter, may_contain};
 pub use layout::{Checked, Layout, check_definition};
+pub use orc::{AcidFile, is_acid};
 pub use skep_filesystem::{FileStream, OpenFile, Source};
 pub use split::{Batches, ColumnRange, DataFile, Split};
 pub use statistics::estimate_distinct;

@@ -42,6 +42,7 @@ impl Summary {
         FileStatistics {
             layout,
             rows: self.rows,
+            filters: Vec::new(),
             columns: self.columns.into_iter().map(ColumnSummary::finish).collect(),
         }
     }
@@ -181,7 +182,7 @@ impl ColumnSummary {
         });
     }
 
-    fn merge(&mut self, other: ColumnSummary) {
+    pub fn merge(&mut self, other: ColumnSummary) {
         self.nulls += other.nulls;
         self.unordered |= other.unordered;
         self.registers.iter_mut().zip(other.registers).for_each(|(ours, theirs)| *ours = theirs.max(*ours));

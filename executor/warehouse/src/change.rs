@@ -223,6 +223,10 @@ impl Change {
         self.operations.push(operation);
     }
 
+    pub fn operations_mut(&mut self) -> &mut [Operation] {
+        &mut self.operations
+    }
+
     /// For CREATE TABLE AS SELECT, before its writes.
     pub fn create_table(&mut self, table: Table) {
         self.push(Operation::CreateTable(table));

@@ -56,7 +56,11 @@ pub(crate) struct LoggedFile {
 impl LoggedFile {
     pub(crate) fn new(view: &View<'_>, record: FileRecord) -> Result<Self> {
         let stored = record.statistics.as_ref().map_or(Ok(None), |digest| view.side_record(digest))?;
-        let statistics = Packed(stored.and_then(|bytes| postcard::from_bytes(&bytes).ok()));
+        let statistics = Packed(stored.and_then(|mut bytes| {
+            // A record that ends before its filters then has none; any other leaves the byte unread.
+            bytes.push(0);
+            postcard::from_bytes(&bytes).ok()
+        }));
         Ok(Self { source: view.source(record.id)?, record, statistics })
     }
 }

@@ -6,7 +6,7 @@ use chrono::{DateTime, Offset, TimeZone as _};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, join, split};
+use super::{Civil, DAY, days_of, join, split};
 
 /// A time zone. The default is UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -49,6 +49,19 @@ const SHORT_NAMES: &[(&str, Tz)] = &[
     ("Z", Tz::UTC),
 ];
 
+/// The library's tables end with 2099, but Java applies a zone's last rules for ever. So a later instant is moved to a
+/// year whose days fall on the same weekdays from March on.
+fn within_tables(seconds: i64) -> i64 {
+    const START_OF_2100: i64 = 4_102_444_800;
+    let moved = || {
+        let march = |year: i32| days_of(year.into(), 3, 1).map(i64::from);
+        let own = march(Civil::of((seconds / DAY).try_into().ok()?).year)?;
+        let alike = (2070..2099).filter_map(march).find(|other| (own - other) % 7 == 0)?;
+        Some(seconds - (own - alike) * DAY)
+    };
+    if seconds < START_OF_2100 { seconds } else { moved().unwrap_or(seconds) }
+}
+
 impl Default for TimeZone {
     fn default() -> Self {
         Self(Rules::Named(Tz::UTC))
@@ -87,7 +100,7 @@ impl TimeZone {
     pub fn offset(&self, seconds: i64) -> i64 {
         match self.0 {
             Rules::Named(Tz::UTC) => 0,
-            Rules::Named(zone) => DateTime::from_timestamp(seconds, 0)
+            Rules::Named(zone) => DateTime::from_timestamp(within_tables(seconds), 0)
                 .map_or(0, |at| zone.offset_from_utc_datetime(&at.naive_utc()).fix().local_minus_utc().into()),
             Rules::Fixed { seconds, .. } => seconds.into(),
         }

@@ -68,6 +68,18 @@ pub fn rescale(value: i128, from: u8, to: u8) -> Option<i128> {
     if to >= from { multiply(value, power(to - from)) } else { Some(divide(value, power(from - to), Rounding::HalfUp)) }
 }
 
+/// As [`rescale`], from a scale that a file gives, which can be any.
+#[inline]
+pub fn at_scale(value: i128, from: i64, to: u8) -> Option<i128> {
+    match i64::from(to).saturating_sub(from) {
+        0 => Some(value),
+        up @ 1..=38 => rescale(value, 0, up as u8),
+        down @ -38..0 => rescale(value, -down as u8, 0),
+        ..-38 => Some(0),
+        39.. => (value == 0).then_some(0),
+    }
+}
+
 /// `value` times ten to the `exponent`.
 pub fn widen(value: i128, exponent: u8) -> Option<i256> {
     let first = exponent.min(38);

@@ -4,6 +4,7 @@ mod access;
 mod definition;
 mod expression;
 mod history;
+mod index;
 mod query;
 mod statement;
 
@@ -11,6 +12,7 @@ pub use access::*;
 pub use definition::*;
 pub use expression::*;
 pub use history::*;
+pub use index::*;
 pub use query::*;
 pub use statement::*;
 

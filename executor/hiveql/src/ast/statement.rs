@@ -82,6 +82,7 @@ pub enum Statement {
         add: bool,
         drop: bool,
     },
+    Index(Box<super::IndexStatement>),
     /// `columns` is `Some` for FOR COLUMNS, and then empty for all of them.
     Analyze {
         target: TableTarget,

@@ -5,6 +5,7 @@ mod alter;
 mod create;
 mod expression;
 mod history;
+mod index;
 mod insert;
 mod operand;
 mod parameters;

@@ -62,7 +62,7 @@ impl Parser<'_> {
         })
     }
 
-    fn in_database(&mut self) -> Result<Option<Ident>> {
+    pub(super) fn in_database(&mut self) -> Result<Option<Ident>> {
         self.eat_any(&["FROM", "IN"]).then(|| self.name()).transpose()
     }
 

@@ -26,7 +26,6 @@ const EXPLAIN_OPTIONS: &[&str] = &[
 
 /// Words that, first or after CREATE, DROP, ALTER, SHOW or SET, open a statement that Skep does not have.
 const ADMINISTRATION: &[(&[&str], &str)] = &[
-    (&["INDEX", "INDEXES"], "indexes"),
     (&["REPL"], "replication"),
     (&["RESOURCE", "POOL", "TRIGGER"], "workload management"),
     (&["ABORT"], "ABORT TRANSACTIONS"),
@@ -73,6 +72,9 @@ impl Parser<'_> {
         }
         if let Some(access) = self.access()? {
             return Ok(Statement::Access(Box::new(access)));
+        }
+        if let Some(index) = self.index_statement()? {
+            return Ok(Statement::Index(Box::new(index)));
         }
         if let Some(rule) = self.choose(rules) {
             return rule(self);

@@ -6,7 +6,7 @@ use skep_functions::Typed;
 use skep_hiveql::ast::{self, Ident, ObjectName};
 use skep_operators::scan::Source;
 use skep_schemas::catalog::{BucketingVersion, ViewDefinition};
-use skep_schemas::{Column, Error, HiveType, PartitionName, Result, Table, TableKind};
+use skep_schemas::{Column, Error, HiveType, Partition, PartitionName, Result, Table, TableKind};
 
 use super::scope::{Names, Reach};
 use super::select::Item;
@@ -70,7 +70,7 @@ impl Planner<'_> {
             scan.columns.push((slot, source));
         }
         if let Some((_, files)) = loose {
-            scan.set_files([((&PartitionName::default(), &table.storage), files)].into_iter());
+            scan.set_files(self.snapshot, &[Partition::of(&table, PartitionName::default(), 0)], vec![files])?;
         }
         let cut = sample.map(|sample| self.sample(sample, &mut scan, &names)).transpose()?.flatten();
         let plan = Plan::new(Node::Scan(Box::new(scan)), Vec::new());

@@ -8,7 +8,8 @@ use skep_schemas::{Error, Partition, Properties, Result, Storage, Table, TableKi
 use skep_warehouse::{Operation, PartitionRange};
 
 use super::{
-    columns, commit, constraints, databases, formats, maintenance, partitions, repair, resolve_source, tables, views,
+    columns, commit, constraints, databases, deltas, formats, indexes, maintenance, partitions, repair, resolve_source,
+    tables, views,
 };
 use crate::context::Context;
 
@@ -37,6 +38,7 @@ pub(super) fn run(context: &mut Context, kind: ObjectKind, target: &TableTarget,
         (A::RenamePartition(new), Some(old)) => partitions::rename(context, &table, old, new),
         (A::ExchangePartition { partition, source }, _) => partitions::exchange(context, &table, partition, source),
         (A::RecoverPartitions, _) => repair::run(context, target, true, false),
+        (A::Compact(_), spec) if deltas::convert(context, &table, spec.as_ref())? => Ok(()),
         (A::Concatenate | A::Compact(_), spec) => maintenance::rewrite(context, table, spec.as_ref(), &[]),
         (A::Rebuild, _) => views::rebuild(context, table),
         (A::Archive | A::Unarchive, _) => {
@@ -79,6 +81,11 @@ fn alter_table(context: &mut Context, before: Table, action: &AlterTable) -> Res
         _ => alter_storage(&mut table.storage, &mut table.properties, action)?,
     }
     tables::touch(context, &mut table.properties);
+    if formats::has_schema(&table) && table.storage.columns != before.storage.columns {
+        let error = Error::invalid(format!("the columns of {} come from its Avro schema", table.name));
+        return Err(error.hint("change that, or unset avro.schema.literal and avro.schema.url"));
+    }
+    formats::fetch_schema(context, &mut table)?;
     tables::settle(&mut table)?;
     if tables::is_set(&before, "transactional") && !tables::is_set(&table, "transactional") {
         return Err(Error::invalid(format!("{} is transactional, and that cannot be undone", table.name)));
@@ -95,6 +102,7 @@ fn alter_table(context: &mut Context, before: Table, action: &AlterTable) -> Res
         if let A::ChangeColumn { old, column, constraints, .. } = action {
             constraints::follow(context, &mut table, Some((&old.name, &column.name)))?;
             constraints::add(context, &mut table, constraints)?;
+            indexes::follow_rename(&mut table, &old.name, &column.name);
         } else {
             constraints::follow(context, &mut table, None)?;
         }

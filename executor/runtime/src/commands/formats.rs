@@ -1,8 +1,10 @@
 //! From ROW FORMAT and STORED AS to the classes and properties that the catalog keeps.
 
 use skep_hiveql::ast::{FileFormat, RowFormat, StorageClauses};
-use skep_schemas::{Column, Error, Result, Settings, Storage, settings};
-use skep_storage::{Classes, TEXTFILE};
+use skep_schemas::{Column, Error, Result, Settings, Storage, Table, settings};
+use skep_storage::{AVRO, Classes, SCHEMA_FETCHED, SCHEMA_LITERAL, SCHEMA_URL, TEXTFILE};
+
+use crate::context::Context;
 
 /// Output formats that Hive replaces with its own.
 const SUBSTITUTES: &[(&str, &str)] = &[
@@ -64,6 +66,27 @@ pub(super) fn apply(
     if let Some(RowFormat { serde, properties }) = row_format {
         serde.iter().for_each(|serde| storage.serde.clone_from(serde));
         storage.serde_properties.extend(properties.clone());
+    }
+    Ok(())
+}
+
+fn avro_property<'a>(table: &'a Table, key: &str) -> Option<&'a String> {
+    let value = table.properties.get(key).or(table.storage.serde_properties.get(key));
+    value.filter(|value| table.storage.serde == AVRO.serde && *value != "none")
+}
+
+/// Whether an Avro schema gives the table its columns.
+pub(super) fn has_schema(table: &Table) -> bool {
+    [SCHEMA_LITERAL, SCHEMA_URL].iter().any(|key| avro_property(table, key).is_some())
+}
+
+/// Keeps a copy of what `avro.schema.url` holds, so that each version of the table has the schema that it was read by.
+pub(super) fn fetch_schema(context: &Context, table: &mut Table) -> Result<()> {
+    table.properties.remove(SCHEMA_FETCHED);
+    if let (None, Some(url)) = (avro_property(table, SCHEMA_LITERAL), avro_property(table, SCHEMA_URL)) {
+        let bytes = context.snapshot.file_at(&super::resolve(context, url, false)?)?.read()?;
+        let text = String::from_utf8_lossy(&bytes);
+        table.properties.insert(SCHEMA_FETCHED.to_owned(), text.trim_start_matches('\u{FEFF}').to_owned());
     }
     Ok(())
 }

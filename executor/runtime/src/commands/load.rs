@@ -218,6 +218,10 @@ pub(super) fn as_source(table: &Table, more: Vec<Column>) -> Table {
     source
 }
 
+pub(super) fn select_files(list: &str, source: &Table) -> Result<skep_hiveql::ast::Query> {
+    skep_hiveql::parse_query(&format!("select {list} from {}.files", super::quoted(&source.name.database)))
+}
+
 /// Inserts `select LIST` from `files`, which are read as those of `source`.
 pub(super) fn insert_files(
     context: &mut Context,
@@ -226,8 +230,7 @@ pub(super) fn insert_files(
     files: Vec<DataFile>,
     fill: Fill,
 ) -> Result<()> {
-    let query =
-        skep_hiveql::parse_query(&format!("select {list} from {}.files", super::quoted(&source.name.database)))?;
+    let query = select_files(list, &source)?;
     // The spans are not this statement's.
     insert::fill(context, &query, Fill { source: Some((Arc::new(source), files)), ..fill })
         .map_err(|error| Error { span: None, ..error })

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use skep_hiveql::ast::{Ident, PartitionSpec, TableTarget};
-use skep_schemas::{Column, Error, Result, Table, TableKind};
+use skep_planner::delta_root;
+use skep_schemas::catalog::Location;
+use skep_schemas::{Column, Error, Partition, Result, Table, TableKind};
 use skep_storage::Layout;
-use skep_warehouse::{Operation, Packed, WriteMode};
+use skep_warehouse::{Operation, Packed, Stamp, WriteMode};
 
-use super::{columns, commit, load, partitions, quoted, tables};
+use super::{columns, commit, deltas, indexes, load, partitions, quoted, tables};
 use crate::context::Context;
 use crate::insert::Fill;
 
@@ -27,7 +29,8 @@ pub(super) fn truncate(context: &mut Context, target: &TableTarget, emptied: &[I
         Some(values) => partitions::matching(context, &table, &values)?,
         None => partitions::selected(context, &table, target.partition.as_ref())?,
     };
-    let names = found.into_iter().map(|partition| partition.name).collect();
+    let names = found.into_iter().map(|partition| partition.name).collect_vec();
+    deltas::check_writable(context, &table, &names)?;
     commit(context, [Operation::Truncate { table: (*table).clone(), names }])
 }
 
@@ -54,6 +57,7 @@ pub(super) fn rewrite(
             Error::invalid("the partition's columns or format differ from the table's").hint("use INSERT OVERWRITE")
         );
     }
+    deltas::check_writable(context, &table, [&name])?;
     let files = context.snapshot.files(&table, &found)?.concat();
     if emptied.is_empty() && files.len() < 2 {
         return Ok(());
@@ -81,17 +85,32 @@ pub(super) fn analyze(
     }
     named.into_iter().flatten().try_for_each(|name| columns::find(&table.storage.columns, name).map(drop))?;
     let found = partitions::selected(context, &table, target.partition.as_ref())?;
-    let (mut measured, no_scan) = (Vec::new(), no_scan || context.is_checking());
-    for (partition, files) in found.iter().zip(context.snapshot.files(&table, &found)?).filter(|_| !no_scan) {
-        let layout = Layout::new(&partition.storage, &table.properties);
-        for file in
-            files.iter().filter(|file| file.statistics.as_ref().is_none_or(|known| known.layout != layout.digest()))
-        {
+    let files = if no_scan { Vec::new() } else { measure(context, &table, &found)? };
+    commit(context, [Operation::Describe { table: (*table).clone(), files }])
+}
+
+/// The statistics of the files that have none, or whose filters are not those of the table's indexes.
+pub(super) fn measure(context: &Context, table: &Table, found: &[Partition]) -> Result<Vec<(Location, Stamp, Packed)>> {
+    let mut measured = Vec::new();
+    for (partition, files) in found.iter().zip(context.snapshot.files(table, found)?).filter(|_| !context.is_checking())
+    {
+        // The rows of such a file depend on the deletes beside it.
+        if delta_root(&context.snapshot, table, &partition.directory(table)?, &files)?.is_some() {
+            continue;
+        }
+        let layout = Layout::of_partition(table, &partition.storage);
+        let (digest, indexed) = (layout.digest(), indexes::indexed(table, layout.columns()));
+        for file in &files {
             context.check_cancelled()?;
-            let statistics = layout.measure(&load::readable(file))?;
+            let known = file.statistics.as_deref().filter(|known| known.layout == digest);
+            if known.is_some_and(|known| known.filters.iter().map(|filter| &filter.column).sorted().eq(&indexed)) {
+                continue;
+            }
+            let mut statistics = known.cloned().map_or_else(|| layout.measure(&load::readable(file)), Ok)?;
+            layout.index(&load::readable(file), &indexed, &mut statistics)?;
             let stamp = file.stamp();
             measured.push((file.location.clone(), stamp, Packed(Some(statistics))));
         }
     }
-    commit(context, [Operation::Describe { table: (*table).clone(), files: measured }])
+    Ok(measured)
 }

@@ -5,10 +5,12 @@ mod alter;
 mod columns;
 mod constraints;
 mod databases;
+pub(crate) mod deltas;
 mod dfs;
 mod export;
 mod formats;
 mod history;
+pub(crate) mod indexes;
 mod load;
 mod maintenance;
 pub(crate) mod partitions;
@@ -37,6 +39,7 @@ pub(crate) fn run(context: &mut Context, statement: &Statement) -> Result<()> {
         Statement::Alter { kind, target, action } => alter::run(context, *kind, target, action),
         Statement::Drop { kind, name, if_exists, purge } => tables::drop(context, *kind, name, *if_exists, *purge),
         Statement::History(statement) => history::run(context, statement),
+        Statement::Index(statement) => indexes::run(context, statement),
         Statement::Truncate { target, columns } => maintenance::truncate(context, target, columns),
         Statement::Analyze { target, columns, no_scan } => {
             maintenance::analyze(context, target, columns.as_deref(), *no_scan)

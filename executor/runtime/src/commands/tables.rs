@@ -30,6 +30,7 @@ const FORMAT_PROPERTIES: &[&str] = &[
     "escapeChar",
     "input.regex",
     "parquet.compression",
+    "orc.",
     "avro.schema.",
 ];
 
@@ -60,6 +61,7 @@ pub(super) fn create(context: &mut Context, statement: &CreateTable) -> Result<(
 
     let reordered =
         statement.query.as_ref().map(|query| take_columns(context, &mut table, query)).transpose()?.flatten();
+    formats::fetch_schema(context, &mut table)?;
     settle(&mut table)?;
     constraints::add(context, &mut table, &statement.constraints)?;
     match &statement.query {
@@ -252,6 +254,10 @@ pub(super) fn stored(context: &Context, name: &ObjectName, verb: &str) -> Result
 }
 
 /// As in Hive, dropping what is not there is no error by default.
+pub(super) fn may_be_missing(context: &Context, if_exists: bool) -> bool {
+    if_exists || context.session.settings.get(&settings::IGNORE_MISSING)
+}
+
 pub(super) fn drop(
     context: &mut Context,
     kind: ObjectKind,
@@ -259,8 +265,9 @@ pub(super) fn drop(
     if_exists: bool,
     purge: bool,
 ) -> Result<()> {
-    let is_optional = if_exists || context.session.settings.get(&settings::IGNORE_MISSING);
-    if is_optional && context.snapshot.find_table(&name.resolve(&context.session.database))?.is_none() {
+    if may_be_missing(context, if_exists)
+        && context.snapshot.find_table(&name.resolve(&context.session.database))?.is_none()
+    {
         return Ok(());
     }
     let table = context.table(name)?;

@@ -24,7 +24,7 @@ pub fn contents(context: &Context, table: &Table, partition: Option<&Partition>)
     };
     let files = if table.location.is_some() { context.snapshot.files(table, &partitions)? } else { Vec::new() };
     let statistics = partitions.iter().zip(&files).flat_map(|(partition, files)| {
-        let layout = Layout::new(&partition.storage, &table.properties).digest();
+        let layout = Layout::of_partition(table, &partition.storage).digest();
         files.iter().map(move |file| file.statistics.as_deref().filter(|known| known.layout == layout).cloned())
     });
     Ok(Contents { partitions: partitions.len(), statistics: statistics.collect(), files: files.concat() })

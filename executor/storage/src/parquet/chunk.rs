@@ -19,14 +19,14 @@ use parquet::schema::types::ColumnDescPtr;
 use skep_schemas::HiveType;
 use skep_schemas::statistics::Bound;
 
-use super::dictionary::{Dictionary, plain_bytes};
-use super::hybrid::put;
 use super::schema::decimal_bytes;
 use super::shred::Leaf;
 use super::{JULIAN_DAY_OF_1970, NANOS_PER_DAY, hybrid, snappy};
 use crate::BATCH_ROWS;
 use crate::codec::Codec;
+use crate::dictionary::{Dictionary, plain_bytes};
 use crate::statistics::{ColumnSummary, present};
+use crate::wire::put;
 
 const PAGE_BYTES: usize = 128 << 10;
 const PAGE_VALUES: usize = 32 << 10;

@@ -1,5 +1,7 @@
 //! Parquet's hybrid of run lengths and bit packing, in which levels and dictionary indexes are written.
 
+use crate::wire::{put, put_varint};
+
 /// Values are looked at in blocks of this many. Shorter runs are packed, which readers decode faster.
 const BLOCK: usize = 64;
 
@@ -15,13 +17,13 @@ pub fn encode<T: Copy + Eq + Into<u16>>(values: &[T], width: usize, out: &mut Ve
     while let Some(&first) = rest.first() {
         let run: usize = rest.chunks(BLOCK).take_while(|block| uniform(block, first)).map(<[T]>::len).sum();
         if run > 0 {
-            varint(run << 1, out);
+            put_varint((run << 1) as u64, out);
             out.extend(&first.into().to_le_bytes()[..width.div_ceil(8)]);
             rest = &rest[run..];
             continue;
         }
         let mixed: usize = rest.chunks(BLOCK).take_while(|block| !uniform(block, block[0])).map(<[T]>::len).sum();
-        varint(mixed.div_ceil(8) << 1 | 1, out);
+        put_varint((mixed.div_ceil(8) << 1 | 1) as u64, out);
         pack(&rest[..mixed], width, out);
         rest = &rest[mixed..];
     }
@@ -39,20 +41,4 @@ pub fn pack<T: Copy + Into<u16>>(values: &[T], width: usize, out: &mut Vec<u8>) 
         let (low, high) = rest.split_at(rest.len().min(4));
         eight(low, high);
     }
-}
-
-/// Appends the first `length` of `bytes`. Copying all and cutting back is quicker than a copy of varying length.
-#[inline(always)]
-pub fn put<const N: usize>(bytes: [u8; N], length: usize, out: &mut Vec<u8>) {
-    let end = out.len() + length;
-    out.extend_from_slice(&bytes);
-    out.truncate(end);
-}
-
-pub fn varint(mut number: usize, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
 }

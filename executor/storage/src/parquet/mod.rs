@@ -6,8 +6,8 @@
 
 mod chunk;
 mod convert;
-mod dictionary;
 mod hybrid;
+mod pages;
 mod read;
 mod schema;
 mod shred;
@@ -21,7 +21,6 @@ use skep_schemas::Result;
 
 use crate::layout::Format;
 use crate::split::{Offsets, Projection};
-use crate::statistics::Summary;
 use crate::writer::{Appender, Sink};
 use crate::{Batches, Checked, ColumnRange, DataFile, Layout, Split, Strays};
 
@@ -32,7 +31,7 @@ const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 const NANOS_PER_DAY: i64 = 86_400_000_000_000;
 
 /// The key under which Hive 3 records the zone from which it converted timestamps to UTC.
-const WRITER_ZONE: &str = "writer.time.zone";
+pub(crate) const WRITER_ZONE: &str = "writer.time.zone";
 
 pub(crate) struct Parquet(Layout);
 
@@ -60,15 +59,6 @@ impl Format for Parquet {
     }
 
     fn check(&self, file: &DataFile, _: &Path) -> Result<Checked> {
-        let layout = &self.0;
-        let warnings = if file.size == 0 { Vec::new() } else { read::check_columns(layout, file)? };
-        let parts = layout.each_split(file, |split| {
-            let mut summary = Summary::new(layout.columns().len());
-            for batch in read::read(layout, split, Projection::all(layout.columns()), &[])? {
-                summary.add(&batch?);
-            }
-            Ok(summary)
-        })?;
-        Ok(Checked { statistics: Some(layout.statistics(parts)), warnings, cleaned: false })
+        self.0.checked(file, || read::check_columns(&self.0, file))
     }
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowGroups};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
 use parquet::basic::Type as Physical;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, RowGroupMetaData};
@@ -22,6 +22,7 @@ use skep_schemas::{Error, HiveType, Result};
 
 use super::WRITER_ZONE;
 use super::convert::convert;
+use super::pages::Chosen;
 use crate::split::{Offsets, Projection};
 use crate::{BATCH_ROWS, Batches, ColumnRange, DataFile, FileStream, Layout, OpenFile, Split};
 
@@ -36,7 +37,7 @@ pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[Co
 
     let name = split.file.name.clone();
     let zone = writer_zone(metadata.metadata());
-    let mut reader = guarded(&name, || {
+    let (mut reader, mut rows_left) = guarded(&name, || {
         let ranges: Vec<_> = ranges
             .iter()
             .filter_map(|range| Some((comparable_leaf(layout, &metadata, &places, range)?, range)))
@@ -50,8 +51,11 @@ pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[Co
         let chunks = groups.iter().flat_map(|group| metadata.metadata().row_group(*group).columns().iter().enumerate());
         let chunks = chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk.byte_range());
         let source = Source(source.0.prefetched(chunks.map(|(start, length)| start..start.saturating_add(length)))?);
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata.clone());
-        builder.with_batch_size(BATCH_ROWS).with_row_groups(groups).with_projection(mask).build()
+        let levels = parquet_to_arrow_field_levels(metadata.parquet_schema(), mask, Some(metadata.schema().fields()))?;
+        let chosen = Chosen { source: Arc::new(source), metadata: metadata.metadata().clone(), groups };
+        let batch_rows = BATCH_ROWS.min(chosen.num_rows()).max(1);
+        let reader = ParquetRecordBatchReader::try_new_with_row_groups(&levels, &chosen, batch_rows, None)?;
+        Ok::<_, parquet::errors::ParquetError>((reader, chosen.num_rows()))
     })?;
 
     let mut failed = false;
@@ -66,7 +70,14 @@ pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[Co
             });
             projection.batch(arrays.collect::<Result<_>>()?, batch.num_rows())
         };
-        let next = (!failed).then(|| guarded(&name, || reader.next().transpose()))?.transpose()?;
+        let counted = || {
+            let batch = reader.next().transpose().map_err(|cause| cause.to_string())?;
+            let count = batch.as_ref().map(RecordBatch::num_rows);
+            let left = rows_left.checked_sub(count.unwrap_or(0)).filter(|left| count.is_some() || *left == 0);
+            rows_left = left.ok_or("its pages do not have the rows that its footer says")?;
+            Ok::<_, String>(batch)
+        };
+        let next = (!failed).then(|| guarded(&name, counted))?.transpose()?;
         failed = next.is_err();
         Some(next.and_then(adapt))
     })))
@@ -94,20 +105,9 @@ pub fn offsets(split: &Split) -> Result<Offsets> {
 /// For LOAD: refuses a file that has none of the table's columns, and warns of those that it lacks.
 pub fn check_columns(layout: &Layout, file: &DataFile) -> Result<Vec<String>> {
     let (_, metadata) = open(file)?;
-    let columns = layout.columns().iter().zip(places(layout, &metadata));
-    let missing: Vec<&str> =
-        columns.filter(|(_, place)| place.is_none()).map(|(column, _)| column.name.as_str()).collect();
-    if missing.len() == layout.columns().len() {
-        let names: Vec<&str> = metadata.schema().fields().iter().map(|field| field.name().as_str()).collect();
-        return Err(Error::data(format!(
-            "cannot load {}: none of its columns ({}) is the table's",
-            file.name,
-            names.join(", ")
-        ))
-        .hint("use the file's names, or match by position with TBLPROPERTIES ('parquet.column.index.access'='true')"));
-    }
-    let warning = format!("{} lacks these columns, which will read as NULL: {}", file.name, missing.join(", "));
-    Ok(if missing.is_empty() { Vec::new() } else { vec![warning] })
+    let found = places(layout, &metadata).into_iter().map(|place| place.is_some());
+    let names = metadata.schema().fields().iter().map(|field| field.name().as_str());
+    layout.check_names(file, found, names, Some("parquet.column.index.access"))
 }
 
 /// The library can panic on a corrupt file, and that too must be an error that names the file.
@@ -222,7 +222,7 @@ fn may_hold(group: &RowGroupMetaData, leaf: usize, range: &ColumnRange) -> bool 
         && !below(&range.high, &least)
 }
 
-struct Source(OpenFile);
+pub struct Source(OpenFile);
 
 impl Length for Source {
     fn len(&self) -> u64 {

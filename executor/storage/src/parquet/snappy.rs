@@ -6,7 +6,7 @@ use std::io;
 use bytes::Bytes;
 use snap::raw::{Encoder, max_compress_len};
 
-use super::hybrid::{put, varint};
+use crate::wire::{put, put_varint};
 
 const SAMPLE_BYTES: usize = 4 << 10;
 
@@ -39,7 +39,7 @@ pub fn compress(page: &[u8]) -> io::Result<Bytes> {
 /// The start of a compressed `page`: its length, and its first `plain` bytes as they are.
 fn begin(page: &[u8], plain: usize) -> Vec<u8> {
     let mut out = Vec::with_capacity(page.len() + 32);
-    varint(page.len(), &mut out);
+    put_varint(page.len() as u64, &mut out);
     out.push(LONG_LITERAL);
     out.extend((plain as u32 - 1).to_le_bytes());
     out.extend_from_slice(&page[..plain]);

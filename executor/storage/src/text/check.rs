@@ -89,8 +89,7 @@ pub fn check(text: &Text, file: &DataFile, cleaned: &Path) -> Result<Checked> {
 }
 
 fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut start = 0;
-    memchr::memchr_iter(b'\n', block).map(move |end| &block[std::mem::replace(&mut start, end + 1)..end])
+    super::fields::lines(block, None).map(|line| &block[line])
 }
 
 /// In a table of one column, an empty line is a value.
@@ -197,6 +196,8 @@ fn judge(text: &Text, file: &DataFile, findings: &Findings) -> Result<Vec<String
 
 fn drop_blank_lines(text: &Text, whole: &Split, cleaned: &Path) -> Result<u64> {
     let (mut copy, mut header, mut dropped) = (Appender::create(cleaned)?, text.header, 0);
+    let codec = Codec::of_file(&whole.file.name);
+    copy.append(&codec.map(Codec::start).unwrap_or_default())?;
     for block in Blocks::open(whole, 0, 0)? {
         let mut kept = Vec::new();
         for line in lines(&block?) {
@@ -208,10 +209,11 @@ fn drop_blank_lines(text: &Text, whole: &Split, cleaned: &Path) -> Result<u64> {
                 kept.push(b'\n');
             }
         }
-        if let Some(codec) = Codec::of_file(&whole.file.name) {
+        if let Some(codec) = codec {
             kept = codec.compress(&kept).map_err(|cause| Error::io("compress", cleaned, cause))?;
         }
         copy.append(&kept)?;
     }
+    copy.append(codec.map_or(&[], Codec::end))?;
     Ok(dropped)
 }

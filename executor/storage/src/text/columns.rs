@@ -4,54 +4,20 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, ArrowPrimitiveType, BinaryViewArray, BooleanArray, BooleanBufferBuilder, Int8Array, ListArray, NullArray,
-    PrimitiveArray, StringViewArray, StructArray, make_view,
+    ArrayRef, ArrowPrimitiveType, BinaryViewArray, BooleanArray, Int8Array, NullArray, PrimitiveArray, StringViewArray,
 };
-use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use bytes::Bytes;
 use hashbrown::HashSet;
-use skep_functions::{arrow_type, entry_fields, list_field, text};
-use skep_schemas::{Error, HiveType, Result};
+use skep_functions::{arrow_type, text};
+use skep_schemas::{Column, HiveType, Result};
 
 use super::dialect::Dialect;
-use super::fields::Cell;
-use crate::split::internal;
-
-/// The longest string that a view holds in itself.
-const INLINE: usize = 12;
-
-/// By a string's length, a mask for the bytes that its view holds: all of a short one, and four of a longer.
-const KEPT_IN_VIEW: [u128; INLINE + 2] = {
-    let (mut masks, mut length) = ([u32::MAX as u128; INLINE + 2], 0);
-    while length <= INLINE {
-        masks[length] = (1 << (8 * length)) - 1;
-        length += 1;
-    }
-    masks
-};
-
-/// The NULLs of a column. Unlike Arrow's builder, it costs nothing for a value that is there.
-struct Gaps(BooleanBufferBuilder);
-
-impl Gaps {
-    fn new(rows: usize) -> Self {
-        let mut present = BooleanBufferBuilder::new(rows);
-        present.append_n(rows, true);
-        Self(present)
-    }
-
-    #[inline]
-    fn add(&mut self, row: usize) {
-        self.0.set_bit(row, false);
-    }
-
-    fn finish(mut self) -> Option<NullBuffer> {
-        Some(NullBuffer::new(self.0.finish())).filter(|nulls| nulls.null_count() > 0)
-    }
-}
+use crate::arrays::{Cell, Gaps, INLINE, lists, maps, structs, view};
+use crate::strays::{Strays, quote};
 
 /// The values of a column that were there but did not parse.
 #[derive(Clone, Default)]
@@ -73,6 +39,13 @@ impl Misses {
             (self.example, self.position) = (text.to_vec(), position);
         }
         self.count += 1;
+    }
+
+    pub fn report(&self, file: &str, column: &Column, strays: &Strays) {
+        if self.count > 0 {
+            let example = || format!("{} in {file} does not fit {} {}", quote(&self.example), column.name, column.ty);
+            strays.add(self.count, example);
+        }
     }
 }
 
@@ -195,15 +168,7 @@ impl<'a> ColumnParser<'a> {
                 continue;
             };
             longest = longest.max(text.len());
-            // Sixteen bytes in one load and a mask are quicker than a copy of any length.
-            views.push(match self.block[cell.start as usize..].first_chunk() {
-                Some(window) => {
-                    let offset = if text.len() > INLINE { cell.start } else { 0 };
-                    let kept = u128::from_le_bytes(*window) & KEPT_IN_VIEW[text.len().min(INLINE + 1)];
-                    text.len() as u128 | kept << 32 | u128::from(offset) << 96
-                }
-                None => make_view(text, 0, cell.start),
-            });
+            views.push(view(&self.block, cell.start, text));
         }
         let buffers: Vec<Buffer> = (longest > INLINE).then(|| self.block.clone().into()).into_iter().collect();
         // SAFETY: each view is a range of the block, whose only buffer it is. The block is UTF-8, and the ranges end at
@@ -306,33 +271,4 @@ impl<'a> ColumnParser<'a> {
         }
         structs(ty, arrays, values.iter().map(Option::is_some).collect())
     }
-}
-
-pub fn structs(ty: &HiveType, members: Vec<ArrayRef>, present: NullBuffer) -> Result<ArrayRef> {
-    let DataType::Struct(fields) = arrow_type(ty) else { return Err(Error::internal(format!("{ty} is no struct"))) };
-    Ok(Arc::new(StructArray::try_new(fields, members, Some(present)).map_err(internal)?))
-}
-
-pub fn lists(offsets: Vec<i32>, items: ArrayRef, present: NullBuffer) -> Result<ArrayRef> {
-    let (field, offsets) = (list_field(items.data_type().clone()), OffsetBuffer::new(offsets.into()));
-    Ok(Arc::new(ListArray::try_new(field, offsets, items, Some(present)).map_err(internal)?))
-}
-
-/// Leaves out the entries whose key did not parse.
-pub fn maps(mut offsets: Vec<i32>, keys: ArrayRef, values: ArrayRef, present: NullBuffer) -> Result<ArrayRef> {
-    let fields = entry_fields(keys.data_type().clone(), values.data_type().clone());
-    let mut entries: ArrayRef =
-        Arc::new(StructArray::try_new(fields, vec![keys.clone(), values], None).map_err(internal)?);
-    if let Some(kept) = keys.nulls().filter(|nulls| nulls.null_count() > 0) {
-        let mut survivors = kept.valid_indices().peekable();
-        let mut count = 0;
-        for offset in &mut offsets {
-            while survivors.next_if(|entry| *entry < *offset as usize).is_some() {
-                count += 1;
-            }
-            *offset = count;
-        }
-        entries = arrow::compute::filter(&entries, &BooleanArray::from(kept.inner().clone())).map_err(internal)?;
-    }
-    lists(offsets, entries, present)
 }

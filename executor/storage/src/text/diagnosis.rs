@@ -8,8 +8,9 @@ use skep_schemas::{Error, HiveType, Result};
 
 use super::Text;
 use super::columns::{ColumnParser, Misses};
-use super::fields::{Cell, Fields};
+use super::fields::Fields;
 use super::serdes::Serde;
+use crate::arrays::Cell;
 use crate::codec::Codec;
 use crate::strays::quote;
 
@@ -138,7 +139,7 @@ impl<'a> Sample<'a> {
     pub fn new(text: &'a Text, block: Bytes) -> Result<Self> {
         let end = memchr::memchr_iter(b'\n', &block).take(SAMPLE_LINES).last().map_or(0, |newline| newline + 1);
         let mut fields = Fields::default();
-        let values = text.serde.split(block.slice(..end), &text.dialect, &mut fields)?;
+        let values = text.serde.split(block.slice(..end), None, &text.dialect, &mut fields)?;
         let line = |(row, line): (usize, &[u8])| Line {
             number: text.header + row + 1,
             text: line.to_vec(),

@@ -5,26 +5,12 @@ use std::ops::Range;
 use wide::u8x16;
 
 use super::dialect::Dialect;
+use crate::arrays::Cell;
 
-/// Where a value's text lies in its block.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Cell {
-    pub start: u32,
-    pub end: u32,
-}
-
-impl Cell {
-    /// A field that its line does not have. Its range is in no block.
-    pub const MISSING: Cell = Cell { start: 1, end: 0 };
-
-    pub fn part(self, (start, end): (usize, usize)) -> Cell {
-        Cell { start: self.start + start as u32, end: self.start + end as u32 }
-    }
-
-    #[inline]
-    pub fn text(self, block: &[u8]) -> Option<&[u8]> {
-        block.get(self.start as usize..self.end as usize)
-    }
+/// Where each line of a block lies: between its line ends, unless `ends` says which of those count.
+pub fn lines<'a>(block: &'a [u8], ends: Option<&'a [usize]>) -> impl Iterator<Item = Range<usize>> + 'a {
+    let (found, mut start) = (memchr::memchr_iter(b'\n', if ends.is_some() { &[] } else { block }), 0);
+    found.chain(ends.into_iter().flatten().copied()).map(move |end| std::mem::replace(&mut start, end + 1)..end)
 }
 
 /// The fields of a block. Each is followed by one byte, its delimiter or the end of its line.
@@ -53,11 +39,11 @@ impl Fields {
         self.lines.push(self.starts.len() as u32 - 1);
     }
 
-    pub fn find(&mut self, block: &[u8], dialect: &Dialect) {
+    pub fn find(&mut self, block: &[u8], ends: Option<&[usize]>, dialect: &Dialect) {
         self.clear();
         let separator = dialect.separators[0];
-        if dialect.escape.is_some_and(|escape| memchr::memchr(escape, block).is_some()) {
-            return self.find_escaped(block, dialect);
+        if ends.is_some() || dialect.escape.is_some_and(|escape| memchr::memchr(escape, block).is_some()) {
+            return self.find_by_line(block, ends, dialect);
         }
         let (chunks, rest) = block.as_chunks::<64>();
         for (index, chunk) in chunks.iter().enumerate() {
@@ -90,14 +76,12 @@ impl Fields {
         self.starts.truncate(count);
     }
 
-    fn find_escaped(&mut self, block: &[u8], dialect: &Dialect) {
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', block) {
+    fn find_by_line(&mut self, block: &[u8], ends: Option<&[usize]>, dialect: &Dialect) {
+        for Range { start, end } in lines(block, ends) {
             for (_, field_end) in dialect.split(&block[start..end], dialect.separators[0]) {
                 self.end_field(start + field_end + 1);
             }
             self.end_line();
-            start = end + 1;
         }
     }
 

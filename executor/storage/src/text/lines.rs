@@ -8,7 +8,7 @@ use bytes::Bytes;
 use memchr::{memchr, memchr_iter, memchr2};
 use skep_schemas::{Error, Result};
 
-use crate::codec::Codec;
+use crate::codec::{Codec, decompressed};
 use crate::split::Offsets;
 use crate::{OpenFile, Split};
 
@@ -105,9 +105,9 @@ impl Extent {
     }
 
     fn in_file(file: OpenFile, split: &Split, header: usize) -> io::Result<Self> {
-        if let Some(codec) = Codec::of_file(&split.file.name) {
+        if Codec::of_file(&split.file.name).is_some() {
             return Ok(Self {
-                stream: codec.decompress(file.stream(0..file.size()))?,
+                stream: decompressed(&split.file.name, file.stream(0..file.size()))?,
                 start: 0,
                 length: usize::MAX,
                 header,

@@ -10,6 +10,7 @@ mod diagnosis;
 mod dialect;
 mod fields;
 mod lines;
+mod records;
 mod serdes;
 mod write;
 
@@ -22,16 +23,17 @@ use bytes::Bytes;
 use skep_schemas::{Error, HiveType, Result};
 
 use self::columns::{ColumnParser, Misses};
-use self::dialect::{Dialect, Encoding};
+pub(crate) use self::dialect::Dialect;
+use self::dialect::Encoding;
 use self::fields::Fields;
 use self::lines::Blocks;
 use self::serdes::Serde;
+use crate::arrays::portions;
 use crate::codec::Codec;
 use crate::layout::Format;
 use crate::split::{Offsets, Projection};
-use crate::strays::quote;
 use crate::writer::{Appender, Sink};
-use crate::{BATCH_ROWS, Batches, Checked, ColumnRange, DataFile, Layout, Split, Strays};
+use crate::{Batches, Checked, ColumnRange, DataFile, Layout, Split, Strays};
 
 const SPLIT_BYTES: u64 = 16 << 20;
 
@@ -75,11 +77,10 @@ impl Text {
         Box::new(blocks.flat_map(move |block| {
             let mut misses = vec![Misses::default(); projection.columns.len()];
             let parsed = block.and_then(|block| text.parse(&name, block, &projection, &mut fields, &mut misses));
-            for (missed, (_, column)) in misses.iter().zip(&projection.columns).filter(|(missed, _)| missed.count > 0) {
-                let example =
-                    || format!("{} in {name} does not fit {} {}", quote(&missed.example), column.name, column.ty);
-                strays.add(missed.count, example);
-            }
+            misses
+                .iter()
+                .zip(&projection.columns)
+                .for_each(|(misses, (_, column))| misses.report(&name, column, &strays));
             parsed.map_or_else(|error| vec![Err(error)], |batches| batches.into_iter().map(Ok).collect())
         }))
     }
@@ -97,11 +98,23 @@ impl Text {
             let rows = memchr::memchr_iter(b'\n', &block).count();
             return portions(rows).map(|rows| projection.batch(Vec::new(), rows.len())).collect();
         }
-        let block = self.encoding.decode(block);
+        self.parse_decoded(name, self.encoding.decode(block), None, projection, fields, misses)
+    }
+
+    /// `ends` are those of the rows, if not every line end is one.
+    fn parse_decoded(
+        &self,
+        name: &str,
+        block: Bytes,
+        ends: Option<&[usize]>,
+        projection: &Projection,
+        fields: &mut Fields,
+        misses: &mut [Misses],
+    ) -> Result<Vec<RecordBatch>> {
         if let Serde::Json { lenient } = self.serde {
             return serdes::json::parse(name, &block, projection, &self.dialect, lenient, misses);
         }
-        let block = self.serde.split(block, &self.dialect, fields).map_err(|error| in_file(name, error))?;
+        let block = self.serde.split(block, ends, &self.dialect, fields).map_err(|error| in_file(name, error))?;
         let wants_text = projection.columns.iter().any(|(_, column)| holds_text(&column.ty));
         let last = self.layout.columns().len() - 1;
         let mut cells = Vec::new();
@@ -120,12 +133,6 @@ impl Text {
         };
         portions(fields.rows()).map(batch).collect()
     }
-}
-
-/// Cuts `rows` into batches of nearly one size.
-fn portions(rows: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let size = rows.div_ceil(rows.div_ceil(BATCH_ROWS).max(1)).max(1);
-    (0..rows).step_by(size).map(move |start| start..rows.min(start + size))
 }
 
 fn holds_text(ty: &HiveType) -> bool {

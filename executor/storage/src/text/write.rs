@@ -14,6 +14,7 @@ use super::Text;
 use super::dialect::Dialect;
 use super::lines::Blocks;
 use super::serdes::{Serde, csv, json};
+use crate::codec::Codec;
 use crate::split::Projection;
 use crate::statistics::Summary;
 use crate::writer::{Appender, Encoder, Sink};
@@ -33,6 +34,7 @@ impl TextSink {
         header.push(b'\n');
         let header = (0..text.header).flat_map(|line| if line == 0 { &header[..] } else { b"\n" }).copied().collect();
         let sink = Self { text, file: Mutex::new(file) };
+        sink.file.lock().append(&sink.text.layout.codec.map(Codec::start).unwrap_or_default())?;
         if sink.text.header > 0 {
             sink.append(&sink.text.encoding.encode(header))?;
         }
@@ -53,7 +55,10 @@ impl Sink for TextSink {
     }
 
     fn finish(&self) -> Result<()> {
-        if self.text.footer > 0 { self.append(&vec![b'\n'; self.text.footer]) } else { Ok(()) }
+        if self.text.footer > 0 {
+            self.append(&vec![b'\n'; self.text.footer])?;
+        }
+        self.file.lock().append(self.text.layout.codec.map_or(&[], Codec::end))
     }
 }
 
@@ -92,9 +97,19 @@ impl Encoder for TextEncoder {
 
 impl Text {
     pub fn write_rows(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
+        self.write_marked(batch, out, drop)
+    }
+
+    /// `mark` is told where each row's line end goes.
+    pub(super) fn write_marked(
+        &self,
+        batch: &RecordBatch,
+        out: &mut Vec<u8>,
+        mut mark: impl FnMut(usize),
+    ) -> Result<()> {
         let (columns, dialect) = (self.layout.columns(), &self.dialect);
         if let Serde::Json { .. } = self.serde {
-            return json::write(batch, columns, &dialect.zone, out);
+            return json::write(batch, columns, &dialect.zone, out, mark);
         }
         if let Serde::Regex(_) = self.serde {
             return Err(Error::invalid("a table with RegexSerDe can only be read").hint("LOAD files into it"));
@@ -112,6 +127,7 @@ impl Text {
                     _ => writer.write(row, 1, dialect, out),
                 }
             }
+            mark(out.len());
             out.push(b'\n');
         }
         Ok(())
@@ -119,7 +135,7 @@ impl Text {
 }
 
 /// Writes the values of one array.
-struct Value<'a> {
+pub(super) struct Value<'a> {
     array: &'a ArrayRef,
     shape: Shape<'a>,
 }
@@ -134,7 +150,7 @@ enum Shape<'a> {
 }
 
 impl<'a> Value<'a> {
-    fn new(array: &'a ArrayRef, ty: &'a HiveType, dialect: &'a Dialect) -> Result<Self> {
+    pub fn new(array: &'a ArrayRef, ty: &'a HiveType, dialect: &'a Dialect) -> Result<Self> {
         let members = |arrays: &'a [ArrayRef], types: Vec<&'a HiveType>| {
             arrays.iter().zip(types).map(|(array, ty)| Self::new(array, ty, dialect)).collect::<Result<Vec<_>>>()
         };
@@ -161,7 +177,7 @@ impl<'a> Value<'a> {
         Ok(Self { array, shape })
     }
 
-    fn write(&self, row: usize, level: usize, dialect: &Dialect, out: &mut Vec<u8>) {
+    pub fn write(&self, row: usize, level: usize, dialect: &Dialect, out: &mut Vec<u8>) {
         let separate = |index: usize, out: &mut Vec<u8>| out.extend((index > 0).then(|| dialect.separators[level]));
         match &self.shape {
             Shape::Primitive(printer) if printer.is_null(row) => out.extend(&dialect.null),

@@ -1,5 +1,8 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod acid;
+mod binary;
+mod damage;
 mod load;
 mod parquet;
 mod text;

@@ -73,8 +73,12 @@ fn statistics_come_back_through_another_process() {
     let fixture = Fixture::new();
     let (t, client) = (fixture.create(table("t", &[])), Warehouse::open(fixture.home.path()).unwrap());
     let range = Some((Bound::Float(f64::NEG_INFINITY), Bound::Integer(i128::MAX)));
-    let statistics =
-        FileStatistics { layout: 7, rows: 1, columns: vec![ColumnStatistics { nulls: 0, range, distinct: vec![1] }] };
+    let statistics = FileStatistics {
+        layout: 7,
+        rows: 1,
+        filters: Vec::new(),
+        columns: vec![ColumnStatistics { nulls: 0, range, distinct: vec![1] }],
+    };
     let mut file = fixture.file("000000_0", "row");
     file.statistics = Some(statistics.clone());
     let write = Operation::Write { table: t.clone(), mode: Append, partitions: vec![(key(&[]), vec![file])] };

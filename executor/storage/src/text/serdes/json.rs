@@ -8,12 +8,11 @@ use skep_functions::TimeZone;
 use skep_functions::text::Printer;
 use skep_schemas::{Column, Error, HiveType, Result, StructField};
 
+use crate::arrays::{Cell, lists, maps, portions, structs};
 use crate::split::Projection;
 use crate::strays::quote;
-use crate::text::columns::{ColumnParser, Misses, lists, maps, structs};
+use crate::text::columns::{ColumnParser, Misses};
 use crate::text::dialect::Dialect;
-use crate::text::fields::Cell;
-use crate::text::portions;
 
 /// Values stay text until their column's type is known, so that a decimal loses no digit.
 type Object<'a> = BTreeMap<String, &'a RawValue>;
@@ -123,13 +122,20 @@ fn primitives(
 }
 
 /// A row is written as Hive prints a struct of its columns.
-pub fn write(batch: &RecordBatch, columns: &[Column], zone: &TimeZone, out: &mut Vec<u8>) -> Result<()> {
+pub fn write(
+    batch: &RecordBatch,
+    columns: &[Column],
+    zone: &TimeZone,
+    out: &mut Vec<u8>,
+    mut mark: impl FnMut(usize),
+) -> Result<()> {
     let fields = columns.iter().map(|column| StructField { name: column.name.clone(), ty: column.ty.clone() });
     let ty = HiveType::Struct(fields.collect());
     let rows = structs(&ty, batch.columns().to_vec(), arrow::buffer::NullBuffer::new_valid(batch.num_rows()))?;
     let printer = Printer::new(&rows, &ty, zone)?;
     for row in 0..batch.num_rows() {
         printer.write(row, out);
+        mark(out.len());
         out.push(b'\n');
     }
     Ok(())

@@ -10,7 +10,7 @@ use skep_functions::{Groups, Regex};
 use skep_schemas::{Error, Result};
 
 use super::dialect::Dialect;
-use super::fields::Fields;
+use super::fields::{Fields, lines};
 use crate::Layout;
 use crate::classes::simple_name;
 
@@ -71,14 +71,16 @@ impl Serde {
     }
 
     /// Finds the fields of a block, and gives the bytes that they lie in: the block itself, or a copy of their values.
-    pub fn split(&self, block: Bytes, dialect: &Dialect, fields: &mut Fields) -> Result<Bytes> {
+    pub fn split(&self, block: Bytes, ends: Option<&[usize]>, dialect: &Dialect, fields: &mut Fields) -> Result<Bytes> {
         if let Self::Delimited | Self::Json { .. } = self {
-            fields.find(&block, dialect);
+            fields.find(&block, ends, dialect);
             return Ok(block);
         }
         fields.clear();
         let (mut values, mut groups) = (Vec::with_capacity(block.len()), Groups::default());
-        for line in String::from_utf8_lossy(&block).split_terminator('\n') {
+        for line in lines(&block, ends).map(|line| &block[line]) {
+            let line = simdutf8::basic::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Into::into);
+            let line = &*line;
             let mut field = |value: Option<&str>| {
                 values.extend(value.map_or(NULL, str::as_bytes));
                 values.push(b'\n');

@@ -1,7 +1,10 @@
 //! Compression, in Hadoop's framing. Each codec reads pieces that were compressed apart and joined as one stream,
 //! which is what lets many threads write one file.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
+mod block;
+mod frames;
+
+use std::io::{self, BufRead, BufReader, Read, Write};
 
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use flate2::write::{GzEncoder, ZlibEncoder};
@@ -17,6 +20,11 @@ pub(crate) enum Codec {
     Bzip2,
     Snappy,
     Zstd,
+    Lz4,
+    /// LZO in Hadoop's framing.
+    Lzo,
+    /// LZO in that of the program lzop.
+    Lzop,
 }
 
 /// Each codec's class, extension and first bytes.
@@ -27,28 +35,51 @@ const CODECS: &[(Codec, &str, &str, &[u8])] = &[
     (Codec::Bzip2, "BZip2Codec", ".bz2", b"BZh91AY"),
     (Codec::Snappy, "SnappyCodec", ".snappy", b""),
     (Codec::Zstd, "ZStandardCodec", ".zst", b"\x28\xB5\x2F\xFD"),
+    (Codec::Lz4, "Lz4Codec", ".lz4", b""),
+    (Codec::Lzo, "LzoCodec", ".lzo_deflate", b""),
+    (Codec::Lzop, "LzopCodec", ".lzo", frames::LZOP_MAGIC),
 ];
-
-/// A Snappy block must fit Hadoop's buffer of 256 KiB even where it grows.
-const SNAPPY_BLOCK: usize = 128 << 10;
 
 impl Codec {
     pub fn of_class(class: &str) -> Result<Self> {
         let found = CODECS.iter().find(|(_, name, ..)| *name == simple_name(class)).map(|(codec, ..)| *codec);
         found.ok_or_else(|| {
             Error::unsupported(format!("Skep has no codec {class}"))
-                .hint("it has DefaultCodec, GzipCodec, BZip2Codec, SnappyCodec and ZStandardCodec")
+                .hint("it has DefaultCodec, GzipCodec, BZip2Codec, SnappyCodec, ZStandardCodec, Lz4Codec, LzoCodec and LzopCodec")
         })
+    }
+
+    pub fn class(self) -> String {
+        let package = if matches!(self, Self::Lzo | Self::Lzop) {
+            "com.hadoop.compression.lzo"
+        } else {
+            "org.apache.hadoop.io.compress"
+        };
+        format!("{package}.{}", CODECS.iter().find(|(codec, ..)| *codec == self).map_or("", |(_, name, ..)| name))
     }
 
     pub fn for_parquet(name: &str) -> Result<Option<Self>> {
         match name.to_ascii_uppercase().as_str() {
             "" | "NONE" | "UNCOMPRESSED" => Ok(None),
-            "SNAPPY" => Ok(Some(Self::Snappy)),
+            // Each file names its own codec, and Spark and Hive read LZO only with a library that they do not ship.
+            "SNAPPY" | "LZO" | "LZ4" | "LZ4_RAW" => Ok(Some(Self::Snappy)),
             "GZIP" => Ok(Some(Self::Gzip)),
             "ZSTD" => Ok(Some(Self::Zstd)),
             _ => Err(Error::unsupported(format!("Skep cannot write Parquet with the codec {name}"))
                 .hint("set parquet.compression to SNAPPY, ZSTD, GZIP or UNCOMPRESSED")),
+        }
+    }
+
+    pub fn for_orc(name: &str) -> Result<Option<Self>> {
+        match name.to_ascii_uppercase().as_str() {
+            "NONE" => Ok(None),
+            "ZLIB" => Ok(Some(Self::Deflate)),
+            "SNAPPY" => Ok(Some(Self::Snappy)),
+            "ZSTD" => Ok(Some(Self::Zstd)),
+            "LZ4" => Ok(Some(Self::Lz4)),
+            "LZO" => Ok(Some(Self::Lzo)),
+            _ => Err(Error::invalid(format!("ORC has no codec {name}"))
+                .hint("set orc.compress to ZLIB, SNAPPY, ZSTD, LZ4, LZO or NONE")),
         }
     }
 
@@ -74,27 +105,42 @@ impl Codec {
             Self::Gzip => fed(GzEncoder::new(Vec::new(), level), plain)?.finish(),
             Self::Bzip2 => fed(bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::best()), plain)?.finish(),
             Self::Zstd => zstd::bulk::compress(plain, zstd::DEFAULT_COMPRESSION_LEVEL),
-            Self::Snappy => {
-                let (mut encoder, mut framed) = (snap::raw::Encoder::new(), Vec::new());
-                for block in plain.chunks(SNAPPY_BLOCK) {
-                    let compressed = encoder.compress_vec(block)?;
-                    framed.extend((block.len() as u32).to_be_bytes());
-                    framed.extend((compressed.len() as u32).to_be_bytes());
-                    framed.extend(compressed);
-                }
-                Ok(framed)
-            }
+            Self::Snappy | Self::Lz4 | Self::Lzo | Self::Lzop => frames::compress(self, plain),
         }
     }
 
-    pub fn decompress(self, input: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
-        let input = BufReader::with_capacity(64 << 10, input);
+    /// What a stream has before its first piece.
+    pub fn start(self) -> Vec<u8> {
+        if self == Self::Lzop { frames::lzop_header() } else { Vec::new() }
+    }
+
+    /// What a stream has after its last piece.
+    pub fn end(self) -> &'static [u8] {
+        if self == Self::Lzop { frames::LZOP_END } else { &[] }
+    }
+
+    /// A stream of one piece.
+    pub fn compress_whole(self, plain: &[u8]) -> io::Result<Vec<u8>> {
+        match self.compress(plain)? {
+            piece if self == Self::Lzop => Ok([&self.start(), &piece, self.end()].concat()),
+            // Hadoop looks for a block's length even where there is nothing.
+            piece if piece.is_empty() => Ok(vec![0; 4]),
+            piece => Ok(piece),
+        }
+    }
+
+    /// Appends the plain bytes of a whole stream, which must be `most` or fewer.
+    pub fn decompress_all(self, stream: &[u8], most: usize, out: &mut Vec<u8>) -> io::Result<()> {
+        block::drain(self.decompress(stream)?, most, out)
+    }
+
+    fn decompress<'a>(self, input: impl BufRead + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
         Ok(match self {
             Self::Deflate => Box::new(ZlibStreams(Some(ZlibDecoder::new(input)))),
             Self::Gzip => Box::new(MultiGzDecoder::new(input)),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
-            Self::Snappy => Box::new(SnappyBlocks { input, owed: 0, piece: Cursor::default() }),
+            Self::Snappy | Self::Lz4 | Self::Lzo | Self::Lzop => Box::new(frames::Frames::new(self, input)),
         })
     }
 }
@@ -114,50 +160,10 @@ impl<R: BufRead> Read for ZlibStreams<R> {
     }
 }
 
-/// Blocks, each its plain length and then one or more compressed pieces with their own lengths.
-struct SnappyBlocks<R> {
-    input: R,
-    /// The plain bytes of the present block that are still to be decompressed.
-    owed: usize,
-    piece: Cursor<Vec<u8>>,
-}
-
-impl<R: BufRead> SnappyBlocks<R> {
-    fn length(&mut self) -> io::Result<usize> {
-        let mut bytes = [0; 4];
-        self.input.read_exact(&mut bytes)?;
-        Ok(u32::from_be_bytes(bytes) as usize)
-    }
-}
-
-impl<R: BufRead> Read for SnappyBlocks<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.piece.fill_buf()?.is_empty() {
-            if self.owed == 0 {
-                if self.input.fill_buf()?.is_empty() {
-                    return Ok(0);
-                }
-                self.owed = self.length()?;
-                continue;
-            }
-            let (length, mut compressed) = (self.length()?, Vec::new());
-            self.input.by_ref().take(length as u64).read_to_end(&mut compressed)?;
-            // Snappy shrinks nothing to a 22nd, so a larger claim is false, and gets no memory.
-            let claimed = snap::raw::decompress_len(&compressed)?;
-            if compressed.len() < length || claimed > self.owed.min(22 * length) {
-                return Err(io::Error::new(io::ErrorKind::InvalidData, "a Snappy block is cut short or corrupt"));
-            }
-            self.piece = Cursor::new(snap::raw::Decoder::new().decompress_vec(&compressed)?);
-            self.owed -= claimed;
-        }
-        self.piece.read(buffer)
-    }
-}
-
 /// The plain bytes of a stream, by the codec that the file's `name` ends with, if any.
 pub fn decompressed(name: &str, stream: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
     match Codec::of_file(name) {
-        Some(codec) => codec.decompress(stream),
+        Some(codec) => codec.decompress(BufReader::with_capacity(64 << 10, stream)),
         None => Ok(Box::new(stream)),
     }
 }

@@ -1,4 +1,4 @@
-//! The distinct values of a column chunk, while they are few.
+//! The distinct values of a column in a row group or a stripe, while they are few.
 
 use std::hash::BuildHasher;
 
@@ -14,7 +14,7 @@ const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Dictionary {
-    /// The entries in the PLAIN encoding: the dictionary page.
+    /// The entries in Parquet's PLAIN encoding: its dictionary page.
     pub page: Vec<u8>,
     /// Numbers, and strings short enough to lie in their views.
     small: HashMap<(u64, u64), u16, RandomState>,
