@@ -44,7 +44,7 @@ fn hash_text(text: &str) -> u64 {
 
 /// Each of a value's words, and its bit there.
 fn places(hash: u64, blocks: usize) -> [(usize, u32); WORDS] {
-    let (block, bits) = (((hash >> 32) * blocks as u64 >> 32) as usize, mix(hash));
+    let (block, bits) = ((((hash >> 32) * blocks as u64) >> 32) as usize, mix(hash));
     std::array::from_fn(|word| (block * WORDS + word, 1 << (bits >> (5 * word) & 31)))
 }
 

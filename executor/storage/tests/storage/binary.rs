@@ -149,7 +149,7 @@ fn files_that_name_their_columns_follow_the_table() {
         {"name": "n", "type": {"type": "array", "items": "string"}, "default": ["x", "y"]}]}"#;
     let (named, numbered) = ("a int; s struct<x:int,y:string>", "_col0 int; _col1 struct<x:int,y:string>");
     let changed = "s struct<y:string,z:int>; new date; a string";
-    let cases: [(&Classes, &str, &str, &[(&str, &str)], &str); 7] = [
+    let cases: [(_, _, _, &[(&str, &str)], _); 7] = [
         (&ORC, named, changed, &[], r#"{"y":"b","z":null};NULL;300"#),
         (&AVRO, named, changed, &[], r#"{"y":"b","z":null};NULL;300"#),
         (&ORC, numbered, "one bigint; two struct<x:double>; three int", &[], r#"300;{"x":2.0};NULL"#),

@@ -114,7 +114,7 @@ fn aligned(bits: u64) -> (u8, usize) {
 fn pack(values: impl ExactSizeIterator<Item = u64>, width: usize, out: &mut Vec<u8>) {
     match width {
         0 => {}
-        ..8 => {
+        1..8 => {
             let (mut word, mut used) = (0_u64, 0);
             for value in values {
                 (word, used) = (word << width | value, used + width);
