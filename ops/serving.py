@@ -34,6 +34,7 @@ HEAVY = "select max(hash(s, a, b)) from big lateral view explode(split(space(299
 )
 SCAN = "select count(*), sum(n) from big where s like '%77%'"
 CLIENTS = 64
+SAMPLES = 500
 
 
 @dataclass
@@ -127,19 +128,21 @@ async def shares(server: Server) -> None:
 
 
 async def latency(server: Server) -> None:
-    async def sample() -> list[float]:
+    async def sample(count: int) -> list[float]:
         times = []
         async with connect(server) as client:
-            for _ in range(int(server.seconds * 10)):
+            for _ in range(count):
                 start = time.perf_counter()
                 await client.sql(SCAN, "quick")
                 times.append((time.perf_counter() - start) * 1000)
         return times
 
-    idle = statistics.median(await sample())
+    idle = statistics.median(await sample(50))
     async with flood(server, *["three"] * 16):
-        worst = statistics.quantiles(await sample(), n=100, method="inclusive")[98]
-    print(f"a scan of {idle:.0f} ms, beside a flooded queue of equal share: p99 {worst:.0f} ms, {worst / idle:.1f}x")
+        times = await sample(SAMPLES)
+    median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[98]
+    print(f"a scan of {idle:.0f} ms, {SAMPLES} times beside a flooded queue of equal share: ", end="")
+    print(f"median {median:.0f} ms, p99 {p99:.0f} ms ({p99 / idle:.1f}x), longest {max(times):.0f} ms")
 
 
 async def cancel(server: Server) -> None:

@@ -36,17 +36,24 @@ pub struct Gate {
 
 struct State {
     free: usize,
-    shares: Shares<oneshot::Sender<Turn>>,
+    shares: Shares<(Arc<[String]>, oneshot::Sender<Turn>)>,
     will_look_again: bool,
 }
 
 /// The right to one poll. Dropping it lets the next future through.
-struct Turn(Option<Arc<Gate>>);
+struct Turn {
+    gate: Option<Arc<Gate>>,
+    path: Arc<[String]>,
+    used: Duration,
+}
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        if let Some(gate) = self.0.take() {
-            gate.update(|state, _, _| state.free += 1);
+        if let Some(gate) = self.gate.take() {
+            gate.update(|state, layout, now| {
+                state.shares.charge(layout, &self.path, self.used.as_secs_f64(), now);
+                state.free += 1;
+            });
         }
     }
 }
@@ -66,11 +73,14 @@ impl Gate {
         let now = self.opened.elapsed().as_secs_f64();
         change(&mut state, &layout, now);
         while state.free > 0
-            && let Some(waiter) = state.shares.pop(now)
+            && let Some((path, waiter)) = state.shares.pop(now)
         {
-            match waiter.send(Turn(Some(self.clone()))) {
+            match waiter.send(Turn { gate: Some(self.clone()), path, used: Duration::ZERO }) {
                 Ok(()) => state.free -= 1,
-                Err(mut unwanted) => unwanted.0 = None,
+                Err(mut unwanted) => {
+                    unwanted.gate = None;
+                    state.shares.charge(&layout, &unwanted.path, 0.0, now);
+                }
             }
         }
         if state.free > 0 && !state.shares.is_empty() && !std::mem::replace(&mut state.will_look_again, true) {
@@ -143,11 +153,8 @@ impl Pass {
             if poll.is_pending() && matches!(before, Place::Running { is_woken: true }) {
                 seat.wake_by_ref();
             }
-            if let Some(gate) = turn.and_then(|mut turn| turn.0.take()) {
-                gate.update(|state, layout, now| {
-                    state.shares.charge(layout, &pass.0.path, time.as_secs_f64(), now);
-                    state.free += 1;
-                });
+            if let Some(mut turn) = turn {
+                turn.used = time;
             }
             poll
         })
@@ -185,7 +192,7 @@ impl Holder {
             return Place::Away;
         }
         let (sender, receiver) = oneshot::channel();
-        gate.update(|state, layout, now| state.shares.push(layout, path, *priority, sender, now));
+        gate.update(|state, layout, now| state.shares.push(layout, path, *priority, (path.clone(), sender), now));
         Place::InLine(receiver)
     }
 }

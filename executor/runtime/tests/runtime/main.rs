@@ -73,3 +73,15 @@ fn turns_follow_shares_caps_users_and_priorities() {
 fn a_queue_cannot_save_up_while_it_is_idle() {
     assert_eq!(percentages(Value::Null, &[("a", "u", 0, 1, 10), ("b", "u", 0, 1, 10)], 50.0), [50.0, 50.0]);
 }
+
+#[test]
+fn queues_that_have_had_the_same_get_a_core_each() {
+    let (layout, mut shares) = (Layout::default(), Shares::new(2));
+    for queue in ["a", "a", "b", "b"] {
+        shares.push(&layout, &layout.path(queue, "u"), 0, queue, 0.0);
+    }
+    assert_eq!([shares.pop(0.0), shares.pop(0.0)], [Some("a"), Some("b")]);
+    // The core stays with the one that gives it up, for as long as the other's turn lasts.
+    shares.charge(&layout, &layout.path("b", "u"), 0.001, 0.001);
+    assert_eq!(shares.pop(0.001), Some("b"));
+}
