@@ -13,15 +13,32 @@ use crate::access::Placed;
 use crate::sharing::Packed;
 use crate::{Change, Committed, Config, Options, Paths, Source, commit, retention};
 
-type Waiting = (Change, Config, mpsc::Sender<Result<Committed>>);
+/// Its thread gets the outcome, or else None if it is to be the next leader.
+type Waiting = (Change, Config, mpsc::Sender<Option<Result<Committed>>>);
+
+/// The changes that wait. The thread of the first leads: it commits all of them at once, while the others sleep.
+#[derive(Default)]
+struct Line {
+    waiting: Vec<Waiting>,
+    has_leader: bool,
+}
+
+/// Passes the lead on when dropped.
+struct Leader<'a>(&'a Mutex<Line>);
+
+impl Drop for Leader<'_> {
+    fn drop(&mut self) {
+        let mut line = self.0.lock();
+        line.has_leader = line.waiting.first().is_some_and(|(.., next)| next.send(None).is_ok());
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Holder {
     pub log: Arc<Metastore>,
     pub paths: Paths,
     pub options: Options,
-    /// Changes that wait for the writer, who takes all of them at once.
-    waiting: Arc<Mutex<Vec<Waiting>>>,
+    line: Arc<Mutex<Line>>,
     /// Held while committing, publishing or cleaning up.
     pub writer: Arc<Mutex<()>>,
     pub placed: Arc<Mutex<Placed>>,
@@ -93,7 +110,7 @@ impl Holder {
             log: Arc::new(log),
             paths: paths.clone(),
             options: options.clone(),
-            waiting: Arc::default(),
+            line: Arc::default(),
             writer: Arc::default(),
             placed: Arc::default(),
         }
@@ -109,21 +126,25 @@ impl Holder {
             return Ok(Committed { version: self.log.head().version, ..Committed::default() });
         }
         let (sender, receiver) = mpsc::channel();
-        self.waiting.lock().push((change, self.paths.config(), sender));
-        let _writer = self.writer.lock();
-        if let Ok(outcome) = receiver.try_recv() {
+        let lost = || Error::internal("the writer failed during this commit");
+        let mut line = self.line.lock();
+        line.waiting.push((change, self.paths.config(), sender));
+        let follows = std::mem::replace(&mut line.has_leader, true);
+        drop(line);
+        if follows && let Some(outcome) = receiver.recv().map_err(|_| lost())? {
             return outcome;
         }
-        let waiting = std::mem::take(&mut *self.waiting.lock());
+        let (_leader, _writer) = (Leader(&self.line), self.writer.lock());
+        let waiting = std::mem::take(&mut self.line.lock().waiting);
         for group in
             waiting.chunk_by(|(a, ours, _), (b, theirs, _)| !a.goes_alone() && !b.goes_alone() && ours == theirs)
         {
             let holder = self.with_config(group[0].1.clone());
             let outcomes = commit::group(&holder, &group.iter().map(|(change, ..)| change).collect::<Vec<_>>());
-            group.iter().zip(outcomes).for_each(|((.., sender), outcome)| drop(sender.send(outcome)));
+            group.iter().zip(outcomes).for_each(|((.., sender), outcome)| drop(sender.send(Some(outcome))));
         }
         retention::clean_up(self, waiting.iter().map(|(change, ..)| change.staged_files().len()).sum());
-        receiver.try_recv().map_err(|_| Error::internal("the writer failed during this commit"))?
+        receiver.try_recv().ok().flatten().ok_or_else(lost)?
     }
 
     pub(crate) fn rehearse(&self, at: At, change: Change) -> Result<commit::Rehearsed> {
