@@ -19,6 +19,8 @@ use crate::holder::Holder;
 pub enum Reach {
     /// Only name it. What is then done there is checked for itself.
     Name,
+    /// See it in a listing. The warehouse and the user's databases can be seen, but not read.
+    List,
     /// Read the file, or list the directory.
     Read,
     /// Read all below it too.
@@ -37,7 +39,7 @@ impl Reach {
         use Privilege::*;
         match self {
             Self::Name => &[],
-            Self::Read | Self::ReadAll => &[Select],
+            Self::List | Self::Read | Self::ReadAll => &[Select],
             Self::Add => &[Insert],
             Self::Remove => &[Delete],
             Self::Replace | Self::Claim => &[Select, Insert, Delete],
@@ -172,11 +174,20 @@ impl Judge<'_> {
             [] => Reach::Claim.privileges().iter().any(|privilege| held.has(*privilege)),
             _ => needed.iter().all(|privilege| self.allows(held, *privilege)),
         };
-        if !holds_home && (is_in_table || is_allowed) {
+        let only_looks = matches!(reach, Reach::Name | Reach::List);
+        if !holds_home && (is_in_table || is_allowed) || only_looks && self.holds_seen_tables(&place)? {
             return Ok(());
         }
-        let message = format!("permission denied: {location} is outside the roots that {} may use so", self.user());
+        let message = format!("permission denied: {location} is outside the roots where {} may do this", self.user());
         Err(Error::denied(message).hint("use your own directory under /user, or ask for GRANT ALL ON URI"))
+    }
+
+    /// Whether the place is the warehouse, or the directory of a database that the user sees.
+    fn holds_seen_tables(&self, place: &Location) -> Result<bool> {
+        let is_here = |location| self.holder.paths.canonical(location).is_ok_and(|real| real == *place);
+        let databases = self.view.databases()?;
+        let here = databases.iter().filter(|database| is_here(&database.location)).cloned().collect();
+        Ok(is_here(&self.caller.warehouse) || !self.seen_databases(here)?.is_empty())
     }
 
     /// Gives whether the place is in a table's directory.

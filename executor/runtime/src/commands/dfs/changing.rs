@@ -137,7 +137,7 @@ pub(super) fn append(context: &mut Context, call: &Call) -> Result<()> {
 pub(super) fn remove(context: &mut Context, call: &Call) -> Result<()> {
     let (mut edits, mut lines) = (Edits::new(context)?, Vec::new());
     for pattern in call.operands {
-        let found = matches(context, pattern, false)?;
+        let found = matches(context, pattern, false, Reach::Read)?;
         if found.is_empty() && !call.has("f") {
             return Err(missing(pattern));
         }

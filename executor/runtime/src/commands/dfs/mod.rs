@@ -6,7 +6,7 @@ mod reading;
 
 use itertools::Itertools;
 use skep_schemas::catalog::Location;
-use skep_schemas::{Error, Result};
+use skep_schemas::{Error, ErrorKind, Result};
 use skep_warehouse::{DataFile, Kind, Lister, Reach, Status};
 
 use super::resolve;
@@ -63,12 +63,23 @@ impl Call<'_> {
 struct Item {
     location: Location,
     status: Status,
+    /// `Read`, or `List` for a command that shows no file's content.
+    reach: Reach,
 }
 
 impl Item {
     fn at(context: &Context, location: Location) -> Result<Option<Self>> {
         context.snapshot.check_reach(&location, Reach::Read)?;
-        Ok(context.snapshot.paths().status(&location)?.map(|status| Self { location, status }))
+        Ok(context.snapshot.paths().status(&location)?.map(|status| Self { location, status, reach: Reach::Read }))
+    }
+
+    /// A listing leaves out what the user may not see, and any other command is refused for it.
+    fn all(context: &Context, found: impl IntoIterator<Item = (Location, Status)>, reach: Reach) -> Result<Vec<Self>> {
+        let item = |(location, status)| match context.snapshot.check_reach(&location, reach) {
+            Err(error) if error.kind == ErrorKind::Denied && reach == Reach::List => None,
+            checked => Some(checked.map(|()| Self { location, status, reach })),
+        };
+        found.into_iter().filter_map(item).collect()
     }
 
     /// By name; none for a file.
@@ -80,11 +91,8 @@ impl Item {
         context.check_cancelled()?;
         let entries = if self.status.is_dir() { lister.entries(&self.location)? } else { None };
         let entries = entries.into_iter().flatten().filter(|(_, status)| status.kind != Kind::Dangling);
-        let item = |(name, status): (String, Status)| {
-            let location = self.location.join(&name);
-            context.snapshot.check_reach(&location, Reach::Read).map(|()| Self { location, status })
-        };
-        entries.sorted_by(|a, b| a.0.cmp(&b.0)).map(item).collect()
+        let entries = entries.sorted_by(|a, b| a.0.cmp(&b.0)).map(|(name, status)| (self.location.join(&name), status));
+        Self::all(context, entries, self.reach)
     }
 
     /// Itself and all below it, each directory before what it holds. Links below it are not entered.
@@ -124,22 +132,24 @@ fn shown(location: &Location) -> String {
     }
 }
 
-fn matches(context: &Context, pattern: &str, local: bool) -> Result<Vec<Item>> {
-    let paths = context.snapshot.paths();
-    let found = Lister::new(paths).matches(&resolve(context, pattern, local)?)?;
-    found
-        .into_iter()
-        .map(|(location, status)| {
-            context.snapshot.check_reach(&location, Reach::Read).map(|()| Item { location, status })
-        })
-        .collect()
+fn matches(context: &Context, pattern: &str, local: bool, reach: Reach) -> Result<Vec<Item>> {
+    let pattern = resolve(context, pattern, local)?;
+    let found = Lister::new(context.snapshot.paths()).matches(&pattern)?;
+    if found.iter().any(|(location, _)| *location == pattern) {
+        context.snapshot.check_reach(&pattern, reach)?;
+    }
+    Item::all(context, found, reach)
 }
 
-/// What the patterns match; each must match something.
+/// What the patterns match, to be read; each must match something.
 fn find(context: &Context, patterns: &[String], local: bool) -> Result<Vec<Item>> {
+    find_to(context, patterns, local, Reach::Read)
+}
+
+fn find_to(context: &Context, patterns: &[String], local: bool, reach: Reach) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     for pattern in patterns {
-        let found = matches(context, pattern, local)?;
+        let found = matches(context, pattern, local, reach)?;
         if found.is_empty() {
             return Err(missing(pattern));
         }

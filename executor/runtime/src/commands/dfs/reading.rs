@@ -11,7 +11,7 @@ use skep_schemas::{Error, Result};
 use skep_storage::OpenFile;
 use skep_warehouse::Reach;
 
-use super::{Call, Item, destinations, exists, find, matches, resolve};
+use super::{Call, Item, destinations, exists, find, find_to, matches, resolve};
 use crate::context::Context;
 
 const COLUMN: &str = "DFS Output";
@@ -20,7 +20,8 @@ const COLUMN: &str = "DFS Output";
 const EXCERPT: u64 = 1024;
 
 fn named_or_here(context: &Context, call: &Call) -> Result<Vec<Item>> {
-    if call.operands.is_empty() { find(context, &[".".to_owned()], false) } else { find(context, call.operands, false) }
+    let here = [".".to_owned()];
+    find_to(context, if call.operands.is_empty() { &here } else { call.operands }, false, Reach::List)
 }
 
 pub(super) fn list(context: &mut Context, call: &Call) -> Result<()> {
@@ -136,7 +137,7 @@ pub(super) fn usage(context: &mut Context, call: &Call) -> Result<()> {
 
 pub(super) fn count(context: &mut Context, call: &Call) -> Result<()> {
     let mut lines = Vec::new();
-    for item in find(context, call.operands, false)? {
+    for item in named_or_here(context, call)? {
         let tree = item.tree(context)?;
         let directories = tree.iter().filter(|item| item.status.is_dir()).count() as u64;
         let [directories, files, bytes] =
@@ -158,7 +159,7 @@ pub(super) fn test(context: &mut Context, call: &Call) -> Result<()> {
         "z" => size(item) == 0,
         _ => true,
     };
-    match matches(context, path, false)? {
+    match matches(context, path, false, Reach::List)? {
         found if !found.is_empty() && found.iter().all(holds) => Ok(()),
         _ => Err(Error::not_found(format!("{path} does not pass the test -{option}"))),
     }
