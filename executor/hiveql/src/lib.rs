@@ -25,7 +25,7 @@ pub use lexer::is_reserved;
 pub use parser::{Parameter, Parameters};
 pub use report::{Position, render_error};
 pub use script::{Piece, split};
-pub use secrets::without_secrets;
+pub use secrets::{error_without_secrets, without_secrets};
 
 use skep_schemas::{HiveType, Result};
 

@@ -1,54 +1,57 @@
-//! A statement's text as it may be kept or shown.
+//! A statement's text, and its error, as they may be kept or shown. This goes by tokens, since the statements that fail
+//! to parse are kept too.
 
 use std::borrow::Cow;
 
 use logos::Logos;
-use skep_schemas::settings::is_secret;
+use skep_schemas::settings::{HIDDEN, is_secret, without_logins};
+use skep_schemas::{Error, ErrorKind};
 
-use crate::lexer::{Kind, unescape};
+use crate::lexer::Kind;
 
-/// How many tokens, or pieces that are none, may lie between IDENTIFIED and its password in a statement with a slip.
-const REACH: usize = 3;
-
-/// `text` with its passwords hidden, also where it does not parse, and so too the values of properties and settings
-/// whose keys say that they are secret.
+/// | in | it hides |
+/// |---|---|
+/// | `SET fs.s3a.secret.key=...` | the rest |
+/// | `IDENTIFIED BY ...`, `IDENTIFIED '...`, `PASSWORD '...` | the rest |
+/// | `CREATE USER ann mistyped BY ...` | the rest |
+/// | `'jdbc.password' = '...'` | the value |
+/// | a URL | its password |
 pub fn without_secrets(text: &str) -> Cow<'_, str> {
-    let mut tokens = Kind::lexer(text).spanned().filter(|(kind, _)| *kind != Ok(Kind::Comment)).peekable();
-    let is_word = |range: &std::ops::Range<usize>, words: &[&str]| {
-        words.iter().any(|it| text[range.clone()].eq_ignore_ascii_case(it))
-    };
-    let Some((_, first)) = tokens.peek().cloned() else { return text.into() };
-    if is_word(&first, &["SET"]) {
-        let secret = text.split_once('=').filter(|(key, _)| is_secret(key));
-        return secret.map_or(text.into(), |(key, _)| format!("{key}=(hidden)").into());
-    }
-    // Only definitions have either, and other statements can be long.
-    if is_word(&first, &["SELECT", "INSERT", "WITH", "FROM", "UPDATE", "DELETE", "MERGE", "EXPLAIN"]) {
-        return text.into();
-    }
-    let (mut shown, mut copied, mut is_after_key) = (String::new(), 0, false);
-    for index in 0.. {
-        let Some((kind, range)) = tokens.next() else { break };
-        if is_word(&range, &["IDENTIFIED", "PASSWORD"]) && index <= 5 + REACH && !text[..range.start].contains('(') {
-            let has_value = tokens.by_ref().take(REACH).any(|(kind, _)| kind != Ok(Kind::Symbol));
-            let is_about_user = !["table", "view"]
-                .iter()
-                .any(|word| text[..range.start].to_lowercase().split_whitespace().take(3).any(|it| it == *word));
-            if has_value && is_about_user {
-                return format!("{shown}{} BY (hidden)", &text[copied..range.end]).into();
-            }
+    let is = |token: &str, word: &str| token.eq_ignore_ascii_case(word);
+    let is_quoted = |token: &str| token.starts_with(['\'', '"']);
+    let (mut shown, mut copied) = (String::new(), 0);
+    let (mut before, mut last, mut is_setting, mut is_about_user) = ("", "", false, false);
+    for (index, (_, range)) in Kind::lexer(text).spanned().filter(|(kind, _)| *kind != Ok(Kind::Comment)).enumerate() {
+        let token = &text[range.clone()];
+        let starts_secret = if is_setting && token.starts_with('=') {
+            is_setting = false;
+            is_secret(&text[..range.start]).then_some(range.start + 1)
+        } else {
+            let follows_by = is(last, "BY") && (is_about_user || is(before, "IDENTIFIED"));
+            (follows_by || is_quoted(token) && (is(last, "IDENTIFIED") || is(last, "PASSWORD"))).then_some(range.start)
+        };
+        if let Some(start) = starts_secret {
+            shown.extend([&text[copied..start], HIDDEN]);
+            copied = text.len();
+            break;
         }
-        match kind {
-            Ok(Kind::String) if is_after_key => {
-                shown.extend([&text[copied..range.start], "'(hidden)'"]);
-                (copied, is_after_key) = (range.end, false);
-            }
-            Ok(Kind::String) => {
-                is_after_key = tokens.next_if(|(_, next)| &text[next.clone()] == "=").is_some()
-                    && is_secret(&unescape(&text[range]));
-            }
-            _ => is_after_key = false,
+        if last == "=" && is_quoted(token) && is_quoted(before) && is_secret(before) {
+            shown.extend([&text[copied..range.start], "'", HIDDEN, "'"]);
+            copied = range.end;
         }
+        is_setting |= index == 0 && is(token, "SET");
+        is_about_user |= index == 1 && is(token, "USER") && !is(last, "SELECT");
+        (before, last) = (last, token);
     }
-    if copied == 0 { text.into() } else { (shown + &text[copied..]).into() }
+    if copied == 0 { without_logins(text) } else { without_logins(&(shown + &text[copied..])).into_owned().into() }
+}
+
+/// An error in `text`, which neither quotes a secret nor points into or past one.
+pub fn error_without_secrets(mut error: Error, text: &str) -> Error {
+    let shown = without_secrets(text);
+    let same = shown.bytes().zip(text.bytes()).take_while(|(a, b)| a == b).count();
+    if shown != text && error.span.take_if(|span| span.end > same).is_some() && error.kind == ErrorKind::Syntax {
+        return Error::syntax("the statement is not HiveQL, and is not quoted since it holds a secret");
+    }
+    Error { message: without_logins(&error.message).into_owned(), ..error }
 }

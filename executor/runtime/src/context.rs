@@ -11,7 +11,7 @@ use skep_operators::IntoSkep;
 use skep_planner::{Definitions, Planner};
 use skep_schemas::catalog::{Location, SessionId, StatementId};
 use skep_schemas::events::Origin;
-use skep_schemas::{Column, Error, ErrorKind, HiveType, Result, Settings, Table, Version, settings};
+use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, Version, settings};
 use skep_warehouse::{Change, Committed, Snapshot, Warehouse};
 use tokio_util::sync::CancellationToken;
 
@@ -55,11 +55,8 @@ impl Session {
     pub fn record_failure(&self, id: Option<StatementId>, text: &str, error: &Error) {
         if !self.mode.is_checking {
             let origin = Origin { statement: id.unwrap_or_else(StatementId::generate), ..self.origin() };
-            let shown = skep_hiveql::without_secrets(text);
-            // A syntax error quotes the text.
-            let is_telling = shown != text && error.kind == ErrorKind::Syntax;
-            let error = if is_telling { Error::syntax("the statement is not HiveQL") } else { error.clone() };
-            let _ = self.warehouse.add_failure(origin, &shown, &error);
+            let error = skep_hiveql::error_without_secrets(error.clone(), text);
+            let _ = self.warehouse.add_failure(origin, &skep_hiveql::without_secrets(text), &error);
         }
     }
 }

@@ -15,7 +15,7 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::{Span, Status, TraceContextExt, Tracer};
 use skep_functions::{CallContext, TimeZone};
 use skep_hiveql::ast::{Command, Statement};
-use skep_hiveql::{Position, parse_bound_command, render_error, split};
+use skep_hiveql::{Position, error_without_secrets, parse_bound_command, render_error, split, without_secrets};
 use skep_runtime::{Output, Request, STATEMENT_STACK};
 use skep_schemas::catalog::{SessionId, StatementId};
 use skep_schemas::settings::{IGNORE_ERRORS, MEMORY_LIMIT};
@@ -61,6 +61,17 @@ pub struct Failure {
 }
 
 impl Failure {
+    fn new(error: Error, text: &str, start: Position, file: Option<&Path>) -> Self {
+        let fault = start.after(error.span.and_then(|span| text.get(..span.start)).unwrap_or_default());
+        let (error, file) = (error_without_secrets(error, text), file.map(|path| path.display().to_string()));
+        Self {
+            start: if error.span.is_some() { start } else { fault },
+            error,
+            text: without_secrets(text).into(),
+            file,
+        }
+    }
+
     /// Where the fault is, or else where its statement starts.
     pub fn position(&self) -> Position {
         self.start.after(self.error.span.and_then(|span| self.text.get(..span.start)).unwrap_or_default())
@@ -224,10 +235,7 @@ impl Session {
                 .as_ref()
                 .map_err(Error::clone)
                 .and_then(|text| guarded(|| parse_bound_command(text, &self.terms.parameters)));
-            let place = |error| {
-                let file = script.file.map(|path| path.display().to_string());
-                Failure { error, text: text.to_owned(), start, file }
-            };
+            let place = |error| Failure::new(error, text, start, script.file);
             outcome = match command {
                 Ok(Command::Quit) => Ok(ControlFlow::Break(())),
                 Ok(Command::Source(path)) if self.access == Access::Local && run.depth < MAX_SOURCE_DEPTH => self
@@ -321,7 +329,7 @@ impl Session {
             }
             other => matches!(other, Command::Reset(_)),
         };
-        let is_about_s3 = matches!(&command, Command::Set { key, .. } if key.contains("fs.s3"));
+        let is_set = matches!(command, Command::Set { .. });
         let settings = &mut self.state.settings;
         match command {
             Command::Statement(statement) => {
@@ -349,8 +357,8 @@ impl Session {
         if configures && self.access == Access::Local {
             let config = site::with_settings(&self.service.file_systems, &self.state.settings);
             self.service.warehouse.paths().configure(config);
-        } else if is_about_s3 {
-            client.warning("a server reaches S3 as it was started to, so this setting does nothing");
+        } else if configures && is_set {
+            client.warning("a server reaches HDFS and S3 as it was started to, so this setting does nothing");
         }
         Ok(None)
     }

@@ -17,10 +17,13 @@ pub fn document() -> Value {
     json!({
         "openapi": "3.1.0",
         "info": { "title": "Skep", "version": env!("CARGO_PKG_VERSION") },
-        "security": [{ "token": [] }],
+        "security": [{ "token": [] }, { "password": [] }],
         "paths": paths,
         "components": {
-            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+            "securitySchemes": {
+                "token": { "type": "http", "scheme": "bearer" },
+                "password": { "type": "http", "scheme": "basic", "description": "A user, with a password or a token." },
+            },
             "schemas": generator.take_definitions(true),
         },
     })

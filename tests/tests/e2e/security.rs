@@ -221,6 +221,23 @@ fn paths_stay_within_roots_and_out_of_other_tables() {
 }
 
 #[test]
+fn a_listing_has_what_the_user_may_read() {
+    Team::new().play(
+        r#"admin: grant create on server to user ann; grant all on uri '/shared' to role public
+        admin: create external table theirs (a int) location '/shared/theirs'
+        ann: create database lab; create table lab.t as select 1 a; dfs -touchz /shared/mine
+        ann: dfs -ls -C /user/hive/warehouse => [["/user/hive/warehouse/lab.db"]]
+        ann: dfs -ls -C /user/hive/warehouse/*/*/* => [["/user/hive/warehouse/lab.db/t/000000_0"]]
+        ann: dfs -ls -C -R /shared => [["/shared/mine"]]
+        ann: dfs -test -d /user/hive/warehouse/lab.db; dfs -du -s /user/hive/warehouse/lab.db
+        ann: dfs -ls /user/hive/warehouse/hr.db !! outside the roots
+        ann: dfs -ls /shared/theirs !! another user's table
+        ann: dfs -cp /user/hive/warehouse copy !! outside the roots
+        ann: dfs -touchz /user/hive/warehouse/stray !! outside the roots"#,
+    );
+}
+
+#[test]
 fn programs_run_only_for_those_granted() {
     Team::new().play(
         r#"ann: select transform(1) using 'cat' !! lacks EXECUTE
@@ -298,12 +315,14 @@ fn no_secret_is_kept_or_shown() {
     let home = Home::new();
     let script = "set hive.cli.errors.ignore=true; create user ann identified by 'hunter2hunter2';
         create usr bob identified by 'hunter2hunter2'; alter user ann identified 'hunter2hunter2';
-        alter user nobody identified by 'hunter2hunter2'; set fs.s3a.secret.key=hunter2hunter2; set fs.s3a.secret.key; set";
-    assert!(!home.run(&["-S", "-e", script]).out.contains("hunter2"));
+        alter user nobody identified by 'hunter2hunter2'; set fs.s3a.secret.key=hunter2hunter2; set fs.s3a.secret.key;
+        dfs -ls gs://key:hunter2@bucket; set url=jdbc:mysql://db?password=hunter2; set";
+    let ran = home.run(&["-S", "-e", script]);
+    assert!(!ran.out.contains("hunter2") && !ran.err.contains("hunter2"), "{}{}", ran.out, ran.err);
     assert!(!home.run(&["-v", "-e", "alter user ann identified by 'hunter2hunter2'"]).err.contains("hunter2"));
     let token = home.sql("create token t for user ann");
     let kept = home.sql("select * from sys.commits; select * from sys.events; select * from sys.failures");
-    assert!(kept.contains("create user ann identified BY (hidden)"), "{kept}");
+    assert!(kept.contains("create user ann identified by (hidden)"), "{kept}");
     assert!(!kept.contains("hunter2") && !kept.contains("argon2") && !kept.contains(token.trim()), "{kept}");
 }
 

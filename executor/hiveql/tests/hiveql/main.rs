@@ -4,4 +4,5 @@ mod errors;
 mod expressions;
 mod limits;
 mod scripts;
+mod secrets;
 mod statements;
