@@ -1,9 +1,9 @@
 //! The front doors, and the one way that a statement takes behind them.
 //!
 //! ```text
-//! cli  --\                          set, reset, source, !   answered by the session
-//!         Session::run_script  -->
-//! rest --/                          HiveQL                  parsed, and handed to the engine
+//! cli  ----------------\                          set, reset, source, !   answered by the session
+//!                       Session::run_script  -->
+//! rest, thrift: server /                          HiveQL                  parsed, and handed to the engine
 //! ```
 //!
 //! A [`service::Service`] is what a process has one of: the home, the engine and the tracer. A [`session::Session`]
@@ -13,9 +13,11 @@
 pub mod cli;
 mod printing;
 mod rest;
+mod server;
 pub mod service;
 pub mod session;
 mod site;
 pub mod telemetry;
+mod thrift;
 mod tls;
 mod token;

@@ -17,7 +17,7 @@ pub(crate) const SALT: usize = 16;
 
 /// Users' data that a commit only names. Erasing it leaves the chain whole, and the salt keeps the name from
 /// giving it away.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct SideRecord {
     pub digest: Digest,
     pub(crate) stored: Vec<u8>,

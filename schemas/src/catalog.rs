@@ -7,9 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::HiveType;
+use crate::{Error, HiveType, Result};
 
 pub type Properties = BTreeMap<String, String>;
+
+/// The property that says where `skep import-metastore` found a database or a table.
+pub const IMPORTED_FROM: &str = "skep.import.source";
 
 /// The number of a commit. Version 0 is the empty catalog.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -241,6 +244,17 @@ pub enum TableKind {
     MaterializedView,
 }
 
+impl TableKind {
+    pub fn hive_name(self) -> &'static str {
+        match self {
+            Self::Managed => "MANAGED_TABLE",
+            Self::External => "EXTERNAL_TABLE",
+            Self::View => "VIRTUAL_VIEW",
+            Self::MaterializedView => "MATERIALIZED_VIEW",
+        }
+    }
+}
+
 /// The query behind a view.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ViewDefinition {
@@ -253,6 +267,9 @@ pub struct ViewDefinition {
     /// The user with whose rights the query reads. With none, it has an administrator's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub definer: Option<String>,
+    /// The text as its author wrote it, if another engine gave that too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -307,6 +324,39 @@ impl Table {
     /// What `select *` gives: the stored columns, then the partition keys.
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
         self.storage.columns.iter().chain(&self.partition_keys)
+    }
+
+    /// Refuses a table whose rows only another engine can find, whatever its storage claims.
+    pub fn check_native(&self) -> Result<()> {
+        let property = |key: &str| self.properties.get(key).map(|value| value.to_lowercase());
+        // Spark gives a table that Hive could not read the classes of a SequenceFile.
+        let is_disguised = |provider: &String| provider != "hive" && self.storage.input_format.contains("SequenceFile");
+        let format = property("table_type")
+            .filter(|kind| ["iceberg", "delta", "paimon", "hudi"].contains(&kind.as_str()))
+            .or_else(|| property("spark.sql.sources.provider").filter(|name| name == "delta" || is_disguised(name)))
+            .or_else(|| self.properties.get("storage_handler").cloned())
+            .or_else(|| property("presto_view").map(|_| "Trino view".to_owned()));
+        format.map_or(Ok(()), |format| {
+            let message = format!(
+                "{} has the format {format}, which Skep keeps in its catalog but cannot read or write",
+                self.name
+            );
+            Err(Error::unsupported(message).hint("use the engine that made it"))
+        })
+    }
+
+    /// Whether its files are in Hive's `base_` and `delta_` directories. Those of Skep's own transactional tables are plain.
+    pub fn is_hive_acid(&self) -> bool {
+        self.properties.contains_key(IMPORTED_FROM)
+            && self.properties.get("transactional").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// Whether other engines are to see this property.
+    pub fn shares(&self, property: &str) -> bool {
+        match property {
+            "transactional" | "transactional_properties" => self.is_hive_acid(),
+            _ => !property.starts_with("skep.import.") && !property.starts_with("skep.column."),
+        }
     }
 
     pub fn bucketing_version(&self) -> BucketingVersion {

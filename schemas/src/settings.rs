@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use crate::{Error, Result};
 
@@ -69,11 +70,36 @@ pub struct Bytes(pub u64);
 impl SettingValue for Bytes {
     const EXPECTED: &'static str = "a size such as 512MB";
     fn parse(text: &str) -> Option<Self> {
-        let text = text.trim().to_ascii_lowercase();
-        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit.trim().trim_end_matches('b'))?;
-        number.parse::<u64>().ok()?.checked_mul(1 << (10 * power)).map(Bytes)
+        let (number, unit) = number_and_unit(text)?;
+        let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit.trim_end_matches('b'))?;
+        number.checked_mul(1 << (10 * power)).map(Bytes)
     }
+}
+
+/// A span of time, written as `300`, `300s`, `500ms`, `5m` or `2h`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Period(pub Duration);
+
+impl SettingValue for Period {
+    const EXPECTED: &'static str = "a time such as 300s";
+    fn parse(text: &str) -> Option<Self> {
+        let (number, unit) = number_and_unit(text)?;
+        let millis = match unit.trim_end_matches('s') {
+            "m" if unit == "ms" => 1,
+            "" | "sec" => 1000,
+            "m" | "min" => 60_000,
+            "h" | "hour" => 3_600_000,
+            "d" | "day" => 86_400_000,
+            _ => return None,
+        };
+        Some(Self(Duration::from_millis(u64::from(u32::try_from(number).ok()?) * millis)))
+    }
+}
+
+fn number_and_unit(text: &str) -> Option<(u64, String)> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    Some((number.parse().ok()?, unit.trim().to_owned()))
 }
 
 /// A job's priority, by Hadoop's name for it or as a number. The greater goes first.
@@ -158,7 +184,7 @@ declare! {
     MEMORY_LIMIT: Bytes = "skep.memory.limit", "0", "The memory that a statement's operators may hold; 0 is three quarters of the machine's or its cgroup's.";
     RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";
     HTTP_HOST: String = "skep.http.host", "127.0.0.1", "The address on which the REST API listens.";
-    HTTP_PORT: i64 = "skep.http.port", "8420", "The port of the REST API.";
+    HTTP_PORT: i64 = "skep.http.port", "8420", "The port of the REST API; -1 is none.";
     TLS_CERTIFICATE: String = "skep.tls.certificate", "", "A PEM file with the server's certificate and then its chain. With it, the REST API speaks only TLS.";
     TLS_KEY: String = "skep.tls.key", "", "A PEM file with that certificate's private key.";
     HTTP_MAX_REQUESTS: i64 = "skep.http.max.requests", "1000", "The most scripts that a server runs or keeps waiting; more get 429.";
@@ -167,6 +193,18 @@ declare! {
     HTTP_RETENTION: i64 = "skep.http.retention.seconds", "86400", "How long a request's outcome, rows and idempotency key are kept.";
     HTTP_SESSION_IDLE: i64 = "skep.http.session.idle.seconds", "604800", "How long a session lasts unused; 0 is for ever.";
     HTTP_DRAIN: i64 = "skep.http.drain.seconds", "30", "How long requests may go on after SIGTERM.";
+    HIVESERVER_HOST: String = "hive.server2.thrift.bind.host", "127.0.0.1", "The address on which HiveServer2 listens.";
+    HIVESERVER_PORT: i64 = "hive.server2.thrift.port", "10000", "The port of HiveServer2's binary transport; -1 is none.";
+    HIVESERVER_TRANSPORT: String = "hive.server2.transport.mode", "binary", "HiveServer2's transport: `binary`, `http` or `all`.";
+    HIVESERVER_HTTP_PORT: i64 = "hive.server2.thrift.http.port", "10001", "The port of HiveServer2's HTTP transport.";
+    HIVESERVER_HTTP_PATH: String = "hive.server2.thrift.http.path", "cliservice", "The path of HiveServer2's HTTP transport.";
+    HIVESERVER_TLS: bool = "hive.server2.use.SSL", "false", "Have HiveServer2 speak only TLS, with `skep.tls.certificate`.";
+    TRUST_NAMES: bool = "skep.trust.user.names", "false", "Have HiveServer2 take any user's name with no password, as Hive does.";
+    METASTORE_HOST: String = "hive.metastore.thrift.bind.host", "127.0.0.1", "The address on which the Metastore listens.";
+    METASTORE_PORT: i64 = "hive.metastore.port", "-1", "The Metastore's port; -1 is none. Its clients send no password.";
+    METASTORE_TLS: bool = "hive.metastore.use.SSL", "false", "Have the Metastore speak only TLS, with `skep.tls.certificate`.";
+    METASTORE_USER: String = "skep.metastore.user", "admin", "The user as whom the Metastore's clients act.";
+    LOCK_TIMEOUT: Period = "hive.txn.timeout", "300s", "How long the Metastore keeps a client's lock with no heartbeat.";
     QUEUES_FILE: String = "skep.queues.file", "", "The queues' configuration, in place of `queues.json` or `capacity-scheduler.xml` in the home. Read as the process starts.";
     OTLP_ENDPOINT: String = "skep.otlp.endpoint", "", "Where traces and a server's metrics go, such as `http://127.0.0.1:4318`. Read as the process starts.";
     OTLP_INTERVAL: i64 = "skep.otlp.interval.seconds", "60", "How often a server sends its metrics.";
@@ -265,6 +303,10 @@ fn defaults() -> impl Iterator<Item = (&'static str, &'static str)> {
 impl Settings {
     pub fn get<T: SettingValue>(&self, setting: &Setting<T>) -> T {
         T::parse(self.values.get(setting.key).map_or(setting.default, String::as_str)).unwrap_or_default()
+    }
+
+    pub fn is_set<T>(&self, setting: &Setting<T>) -> bool {
+        self.values.contains_key(setting.key)
     }
 
     /// One of the `hive.strict.checks`, which `hive.mapred.mode` overrides.

@@ -9,7 +9,7 @@ use skep_functions::CallContext;
 use skep_hiveql::ast::ObjectName;
 use skep_operators::IntoSkep;
 use skep_planner::{Definitions, Planner};
-use skep_schemas::catalog::{Location, SessionId, StatementId};
+use skep_schemas::catalog::{SessionId, StatementId};
 use skep_schemas::events::Origin;
 use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, Version, settings};
 use skep_warehouse::{Change, Committed, Snapshot, Warehouse};
@@ -47,7 +47,7 @@ impl Session {
         }
     }
 
-    fn origin(&self) -> Origin {
+    pub(crate) fn origin(&self) -> Origin {
         Origin { session: Some(self.id), queue: Some(self.settings.get(&settings::QUEUE)), ..Origin::new(&self.user) }
     }
 
@@ -135,12 +135,6 @@ impl<'a> Context<'a> {
 
     pub fn table(&self, name: &ObjectName) -> Result<Arc<Table>> {
         self.snapshot.table(&name.resolve(&self.session.database)).map_err(|error| error.at(name.span))
-    }
-
-    /// The location of a path in a statement.
-    pub fn locate(&self, path: &str, local: bool) -> Result<Location> {
-        let (paths, Session { settings, user, directory, .. }) = (self.snapshot.paths(), &*self.session);
-        if local { paths.resolve_local(path, directory) } else { paths.resolve(path, settings, user, directory) }
     }
 
     pub fn planner(&self) -> Planner<'_> {

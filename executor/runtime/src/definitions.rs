@@ -114,7 +114,7 @@ fn resource(context: &mut Context, action: ResourceAction, kind: ResourceKind, n
 
 /// A resource with no scheme is on the local disk.
 fn locate(context: &Context, name: &str) -> Result<std::path::PathBuf> {
-    let location = context.locate(name, !name.contains(":/"))?;
+    let location = context.session.locate(name, !name.contains(":/"))?;
     context.snapshot.require(Need::OnPath(location.clone(), Reach::ReadAll))?;
     context.session.warehouse.local_path(&context.snapshot, &location)
 }

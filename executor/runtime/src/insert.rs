@@ -112,7 +112,7 @@ pub fn plan(context: &Context, insert: &Insert) -> Result<(Vec<Delivery>, Planne
                 };
                 let columns = rows.columns(false).into_iter().enumerate().map(column).collect();
                 let storage = commands::storage(row_format.as_ref(), file_format.as_ref(), columns)?;
-                let location = context.locate(path, *local)?;
+                let location = context.session.locate(path, *local)?;
                 context.snapshot.require(Need::OnPath(location.clone(), Reach::Replace))?;
                 (Place::Directory(location), Layout::new(&storage, &Properties::new()))
             }
@@ -131,6 +131,7 @@ pub fn plan(context: &Context, insert: &Insert) -> Result<(Vec<Delivery>, Planne
 /// Checks the table, the PARTITION clause and the column list.
 fn target(context: &Context, name: &TableTarget, listed: &[Ident]) -> Result<Target> {
     let (table, settings) = (context.table(&name.name)?, &context.session.settings);
+    table.check_native()?;
     if matches!(table.kind, TableKind::View | TableKind::MaterializedView) {
         return Err(Error::invalid(format!("{} is a view, which takes no rows", table.name)));
     }

@@ -13,6 +13,7 @@ mod insert;
 mod modify;
 mod query;
 mod queues;
+pub mod rules;
 mod show;
 mod spans;
 mod transactions;
@@ -24,6 +25,7 @@ pub use access::Doorkeeper;
 pub use context::{Output, Request, Session};
 pub use executors::memory_limit;
 pub use queues::{Layout, Queues, Shares, Usage};
+pub use show::dump;
 pub use skep_planner::MAX_STACK as STATEMENT_STACK;
 pub use transactions::erases;
 

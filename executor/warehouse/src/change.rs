@@ -5,14 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use skep_metastore::SideRecord;
 use skep_schemas::access::Rule;
-use skep_schemas::catalog::{Function, Location};
+use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::{Origin, TableRead};
 use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Database, Partition, PartitionName, Table, Version};
 
 use crate::remote::Upload;
 use crate::{Caller, Snapshot, Stamp};
+
+/// The property of a table or partition that names the attachment with the column statistics that another engine
+/// reported. They hold values of the rows, so they stay out of the log, where PURGE could not erase them.
+pub const ATTACHED_STATISTICS: &str = "skep.column.statistics";
 
 /// Operations that happen in order, and all or not at all.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -140,6 +145,13 @@ pub enum Operation {
     },
     /// Records the files that were put into directories, or taken out, by other hands.
     Adopt(Vec<Location>),
+    /// The same for partitions that another engine has written, as far as they can be listed.
+    TakeStock {
+        table: Table,
+        names: Vec<PartitionName>,
+    },
+    /// Keeps a record beside the log, for a property to name.
+    Attach(SideRecord),
     /// Makes the table, or its partitions that have these values, what they were at `version`.
     Restore {
         table: Table,
@@ -168,6 +180,12 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// The name under which `content` will be kept for a table, and the operation that keeps it.
+    pub fn attach(table: TableId, content: &[u8]) -> (String, Self) {
+        let record = SideRecord::new(&[table.0.as_bytes(), content].concat());
+        (record.digest.0.clone(), Self::Attach(record))
+    }
+
     pub(crate) fn table(&self) -> Option<&Table> {
         match self {
             Self::CreateTable(table)
@@ -181,6 +199,7 @@ impl Operation {
             | Self::Restore { table, .. }
             | Self::Undrop { table, .. }
             | Self::Purge { table, .. }
+            | Self::TakeStock { table, .. }
             | Self::Describe { table, .. } => Some(table),
             _ => None,
         }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_metastore::{Head, Metastore, Overlay, PartitionRange, Partitions, View};
 use skep_schemas::catalog::{Function, Location, TableId};
-use skep_schemas::events::{Commit, FileRecord, Origin};
+use skep_schemas::events::{Commit, Digest, FileRecord, Origin};
 use skep_schemas::{Database, Error, Result, Table, TableName, Version};
 
 use crate::access::Placed;
@@ -200,6 +200,12 @@ impl Holder {
             directories.collect()
         };
         roots.iter().map(below).collect()
+    }
+
+    /// Anyone can put any name in a property, so a record starts with the id of the table whose it is.
+    pub(crate) fn attachment(&self, table: TableId, name: String) -> Result<Option<Vec<u8>>> {
+        let record = self.log.side_record(&Digest(name))?;
+        Ok(record.and_then(|record| record.strip_prefix(table.0.as_bytes()).map(<[u8]>::to_vec)))
     }
 
     pub(crate) fn committed(&self, origin: Origin) -> Result<Option<Version>> {

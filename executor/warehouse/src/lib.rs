@@ -48,7 +48,7 @@ use skep_schemas::{Error, ErrorKind, Result, Version};
 
 pub use access::{Caller, Need, Reach, Standing, is_plain_name};
 pub use audit::{Question, Report, Scope, is_system};
-pub use change::{Change, Committed, NewFile, Operation, WriteMode};
+pub use change::{ATTACHED_STATISTICS, Change, Committed, NewFile, Operation, WriteMode};
 pub use disk::{Disk, LocalDisk};
 pub use listing::{Lister, is_hidden};
 pub use past::Moment;
@@ -136,6 +136,11 @@ impl Warehouse {
             None => Snapshot::take(self.catalog.clone(), temporary),
         };
         Ok(snapshot?.seen_through(self))
+    }
+
+    /// The catalog alone, at a committed version or else the latest. It pins no files, so it costs almost nothing.
+    pub fn glance(&self, version: Option<Version>) -> Result<Snapshot> {
+        Ok(Snapshot::glance(self.catalog.clone(), version)?.seen_through(self))
     }
 
     /// A folder for one statement's new files. Keep it until the commit returns.

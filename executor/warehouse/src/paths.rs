@@ -228,6 +228,14 @@ impl Paths {
         if location.is_remote() { Ok(location) } else { self.location(&self.path(&location)?) }
     }
 
+    /// A location as other engines spell it, who know nothing of the home's `dfs` folder.
+    pub fn uri(&self, location: &Location) -> String {
+        match location.0.strip_prefix(DFS) {
+            Some(path) => format!("{FILE}{}{}", self.dfs.display(), path.trim_end_matches('/')),
+            None => location.0.clone(),
+        }
+    }
+
     /// The location of an absolute path on the disk.
     pub fn location(&self, path: &Path) -> Result<Location> {
         let path = normal(path);

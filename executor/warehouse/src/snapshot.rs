@@ -70,8 +70,8 @@ struct State {
     catalog: Arc<Catalog>,
     at: At,
     temporary: Option<Snapshot>,
-    /// Holds the pin, and links to the files that are not in the store.
-    folder: Scratch,
+    /// Holds the pin, and links to the files that are not in the store. A glance has none.
+    folder: Option<Scratch>,
     /// The files that could not be linked.
     open_files: Mutex<Vec<File>>,
     /// Each directory is listed once, so that two scans of a table agree.
@@ -85,8 +85,14 @@ struct State {
 }
 
 impl State {
-    fn new(catalog: Arc<Catalog>, at: At, temporary: Option<Snapshot>, folder: Scratch, reads: Reads) -> Self {
-        let (open_files, listed, noted, pasts) = Default::default();
+    fn new(
+        catalog: Arc<Catalog>,
+        at: At,
+        temporary: Option<Snapshot>,
+        folder: impl Into<Option<Scratch>>,
+        reads: Reads,
+    ) -> Self {
+        let (folder, (open_files, listed, noted, pasts)) = (folder.into(), Default::default());
         Self { latest: at.head.version, catalog, at, temporary, folder, open_files, listed, reads, noted, pasts }
     }
 }
@@ -107,6 +113,20 @@ impl Snapshot {
         // The version is the pin's length, which changes at once and takes no space.
         file.set_len(head.version.0).map_err(|cause| Error::io("write", &pin, cause))?;
         Ok(Self(Arc::new(State::new(catalog, At { head, ..At::default() }, temporary, folder, Reads::default())), None))
+    }
+
+    pub(crate) fn glance(catalog: Arc<Catalog>, version: Option<Version>) -> Result<Self> {
+        let head = version.map_or_else(|| catalog.head(), |version| Ok(Head { version, ..Head::default() }))?;
+        Ok(Self(Arc::new(State::new(catalog, At { head, ..At::default() }, None, None, Reads::default())), None))
+    }
+
+    /// What [`crate::Operation::attach`] kept for the table, unless it has been purged.
+    pub fn attachment(&self, table: TableId, name: &str) -> Result<Option<Vec<u8>>> {
+        self.0.catalog.attachment(table, name.to_owned())
+    }
+
+    fn folder(&self) -> Result<&Scratch> {
+        self.0.folder.as_ref().ok_or_else(|| Error::internal("a glance cannot read files"))
     }
 
     /// The same version under a transaction's changes. The transaction keeps this snapshot, and so the pin.
@@ -341,6 +361,7 @@ impl Snapshot {
 
     /// The files in and below each of `directories`.
     pub fn files_in(&self, directories: &[Location]) -> Result<Vec<Vec<DataFile>>> {
+        self.folder()?;
         let mut listed = self.0.listed.lock();
         for _ in 0..LISTINGS {
             let missing: Vec<_> = directories.iter().filter(|directory| !listed.contains_key(*directory)).collect();
@@ -475,7 +496,7 @@ impl Snapshot {
     fn hold_all(&self, files: Vec<(Location, LoggedFile)>) -> Result<Option<Vec<DataFile>>> {
         // A remote file has no links, so those get a pin after all.
         if files.iter().any(|(location, _)| location.is_remote()) {
-            let pin = self.0.folder.path().join(PIN);
+            let pin = self.folder()?.path().join(PIN);
             let pinned = File::create(&pin).and_then(|file| file.set_len(self.version().0));
             pinned.map_err(|cause| Error::io("write", &pin, cause))?;
         }
@@ -489,7 +510,7 @@ impl Snapshot {
     /// A lasting path to a file that is not in the store, if it is still the one that was listed.
     fn hold(&self, source: &Source, stamp: Stamp) -> Result<Option<Source>> {
         let Source::Local(path) = source else { return Ok(Some(source.clone())) };
-        let mut held = self.0.folder.new_file();
+        let mut held = self.folder()?.new_file();
         let file = match File::open(path) {
             Ok(file) => file,
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),

@@ -1,9 +1,13 @@
 //! Hive's flags.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use skep_schemas::Error;
+use skep_schemas::settings::{DEFAULT_FS, HIVESERVER_HTTP_PORT, HIVESERVER_PORT, HTTP_PORT, METASTORE_PORT};
+
+use crate::site;
 
 /// Runs HiveQL. With neither -e nor -f, it reads statements from a shell or from standard input.
 #[derive(Parser)]
@@ -47,6 +51,9 @@ pub struct Arguments {
     /// Which of Hive's programs to be
     #[arg(long, value_enum, default_value = "cli", hide_default_value = true)]
     pub service: Program,
+    /// The port of --service metastore
+    #[arg(short = 'p', value_name = "PORT")]
+    pub port: Option<u16>,
     #[command(subcommand)]
     pub task: Option<Task>,
 }
@@ -60,7 +67,7 @@ pub enum Program {
 
 #[derive(Subcommand)]
 pub enum Task {
-    /// Serve the REST API
+    /// Serve the REST API and HiveServer2, and the Metastore if hive.metastore.port is set
     Serve {
         /// Give a setting a value
         #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
@@ -73,6 +80,16 @@ pub enum Task {
     },
     /// Work with files, as `hadoop fs` does: skep dfs -ls /
     Dfs { words: Vec<String> },
+    /// Bring in the catalog of a running Hive Metastore, or what has changed in it; no file is moved
+    ImportMetastore {
+        #[arg(value_name = "thrift://HOST:PORT")]
+        url: String,
+        /// Only these, such as 'sales|web_*'
+        #[arg(long, value_name = "PATTERN", default_value = "*")]
+        databases: String,
+    },
+    /// Print the catalog as HiveQL
+    Dump,
     #[command(flatten)]
     Upkeep(super::upkeep::Upkeep),
 }
@@ -81,12 +98,65 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.to_owned())).ok_or("it needs an =")
 }
 
+/// Under the names `hadoop` and `hdfs`, `fs -D KEY=VALUE -ls` stands for `--hiveconf KEY=VALUE dfs -ls`.
+fn as_for_skep(words: Vec<OsString>) -> Vec<OsString> {
+    let name = words.first().and_then(|path| Path::new(path).file_name()?.to_str());
+    let Some(name @ ("hadoop" | "hdfs")) = name else { return words };
+    let mut rest = match &words[1..] {
+        [command, rest @ ..] if command == "dfs" || command == "fs" => rest,
+        _ => {
+            let message = format!("as {name}, Skep has only the file commands, such as `{name} dfs -ls /`\n");
+            clap::Error::raw(clap::error::ErrorKind::InvalidSubcommand, message).exit()
+        }
+    };
+    let mut flags = vec![OsString::from(name)];
+    loop {
+        let (setting, after) = match rest {
+            [flag, setting, after @ ..] if flag == "-D" => (setting.display().to_string(), after),
+            [flag, uri, after @ ..] if flag == "-fs" => (format!("{}={}", DEFAULT_FS.key, uri.display()), after),
+            [flag, after @ ..] if let Some(setting) = flag.to_str().and_then(|flag| flag.strip_prefix("-D")) => {
+                (setting.to_owned(), after)
+            }
+            _ => return [&flags[..], &["dfs".into()], rest].concat(),
+        };
+        flags.push(format!("--hiveconf={setting}").into());
+        rest = after;
+    }
+}
+
 impl Arguments {
+    /// Makes `--service` a way to say `serve`. Both of Hive's services read one `hive-site.xml`, so each leaves the
+    /// other's port closed, unless the command line opens it.
+    pub fn settle_service(&mut self) -> Result<(), Error> {
+        if let Some(Task::Serve { hiveconf }) = &mut self.task {
+            self.hiveconf.append(hiveconf);
+        }
+        let closed = match (self.service, &self.task) {
+            (Program::Cli | Program::Hiveserver2, _) if self.port.is_some() => {
+                return Err(Error::invalid("-p is for --service metastore"));
+            }
+            (Program::Cli, _) => return Ok(()),
+            (Program::Hiveserver2, None | Some(Task::Serve { .. })) => vec![METASTORE_PORT.key],
+            (Program::Metastore, None | Some(Task::Serve { .. })) => {
+                vec![HTTP_PORT.key, HIVESERVER_PORT.key, HIVESERVER_HTTP_PORT.key]
+            }
+            _ => return Err(Error::invalid("--service starts a server, and takes no other command")),
+        };
+        self.hiveconf.splice(..0, closed.into_iter().map(|key| (key.to_owned(), "-1".to_owned())));
+        if self.service == Program::Metastore {
+            let is_named = site::settings(&site::file_systems()?)?.is_set(&METASTORE_PORT);
+            let port = self.port.or((!is_named).then_some(9083));
+            self.hiveconf.splice(..0, port.map(|port| (METASTORE_PORT.key.to_owned(), port.to_string())));
+        }
+        self.task = Some(Task::Serve { hiveconf: Vec::new() });
+        Ok(())
+    }
+
     /// Exits on a mistake, or after `--help`.
     pub fn from_environment() -> Self {
         let mut command = Self::command();
         command.build();
-        let (mut given, mut words) = (std::env::args_os(), Vec::<OsString>::new());
+        let (mut given, mut words) = (as_for_skep(std::env::args_os().collect()).into_iter(), Vec::<OsString>::new());
         let mut checked = Vec::new();
         words.extend(given.next());
         while let Some(word) = given.next() {

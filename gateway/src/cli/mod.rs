@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 mod interrupts;
+mod migration;
 mod remote;
 mod shell;
 mod terminal;
@@ -17,10 +18,10 @@ use std::sync::Arc;
 use skep_hiveql::ast::Statement;
 use skep_schemas::{Error, ErrorKind, Result};
 
-use self::arguments::{Arguments, Program, Task};
+use self::arguments::{Arguments, Task};
 use self::interrupts::Interrupts;
 use self::terminal::{Terminal, say};
-use crate::rest;
+use crate::server;
 use crate::service::{Service, directory};
 use crate::session::{Outcome, Script, Session};
 
@@ -36,14 +37,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(mut arguments: Arguments) -> Result<ExitCode> {
-    if arguments.service != Program::Cli {
-        return Err(Error::unsupported("Skep does not have Hive's Thrift services").hint("`skep serve` serves REST"));
-    }
+    arguments.settle_service()?;
     if let Some(url) = arguments.server.take() {
         return remote::run(&url, arguments);
-    }
-    if let Some(Task::Serve { hiveconf }) = &mut arguments.task {
-        arguments.hiveconf.append(hiveconf);
     }
     if arguments.atomic && (arguments.task.is_some() || arguments.file.is_none() && arguments.execute.is_empty()) {
         return Err(Error::invalid("--atomic needs a script").hint("give one with -f or -e"));
@@ -53,8 +49,10 @@ fn run(mut arguments: Arguments) -> Result<ExitCode> {
         Some(Task::Check { .. }) => Service::open_untouched(&arguments.hiveconf)?,
         _ => Service::open(&arguments.hiveconf)?,
     };
-    let status = match arguments.task {
-        Some(Task::Serve { .. }) => service.while_tidying(|| rest::serve(&service)).map(|()| ExitCode::SUCCESS),
+    let status = match &arguments.task {
+        Some(Task::Serve { .. }) => service.while_tidying(|| server::serve(&service)).map(|()| ExitCode::SUCCESS),
+        Some(Task::ImportMetastore { url, databases }) => migration::import(&service, url, databases, arguments.silent),
+        Some(Task::Dump) => migration::dump(&service),
         _ => Console::new(&service, &arguments).map(|console| console.run(arguments)),
     };
     service.warehouse.close();
@@ -72,9 +70,7 @@ struct Console {
 
 impl Console {
     fn new(service: &Arc<Service>, arguments: &Arguments) -> Result<Self> {
-        // Hadoop's variable comes first, as it does for Hive.
-        let user = std::env::var("HADOOP_USER_NAME").ok().or_else(|| whoami::username().ok());
-        let mut session = Session::local(service, user.as_deref().unwrap_or("unknown"));
+        let mut session = Session::local(service, &local_user());
         arguments.hivevar.iter().for_each(|(name, value)| session.define(name, value));
         arguments.database.iter().try_for_each(|name| session.use_database(name))?;
         let history = service.warehouse.paths().home().join("history");
@@ -131,6 +127,11 @@ impl Console {
     fn script(&mut self, script: Script) -> Outcome {
         self.interrupts.during(|cancel| self.session.run_script(script, &mut self.terminal, cancel))
     }
+}
+
+/// Hadoop's variable comes first, as it does for Hive.
+fn local_user() -> String {
+    std::env::var("HADOOP_USER_NAME").ok().or_else(|| whoami::username().ok()).unwrap_or_else(|| "unknown".to_owned())
 }
 
 /// The `.hiverc` files, in the order in which Hive runs them.

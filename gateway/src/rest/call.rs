@@ -17,8 +17,8 @@ use skep_hiveql::MAX_STATEMENT_BYTES;
 use skep_schemas::api::{Endpoint, Operation, endpoints};
 use skep_schemas::{Error, ErrorKind};
 
-use super::problem::Refusal;
-use super::{Server, catalog, events, monitoring, sessions, statements};
+use super::{catalog, events, monitoring, sessions, statements};
+use crate::server::{Refusal, Server};
 
 pub type Reply = Result<HttpResponse, Refusal>;
 

@@ -12,9 +12,8 @@ use skep_schemas::{Error, Version};
 use skep_warehouse::Warehouse;
 use tokio::time::Instant;
 
-use super::Server;
 use super::call::{Call, Reply};
-use super::problem::Refusal;
+use crate::server::{Refusal, Server};
 
 /// Other processes commit too, and tell nobody.
 const LOOK_EVERY: Duration = Duration::from_millis(20);

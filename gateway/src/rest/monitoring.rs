@@ -11,8 +11,7 @@ use skep_schemas::api::{self, Account, Health};
 use skep_schemas::settings::OTLP_INTERVAL;
 
 use super::call::{Call, Reply};
-use super::problem::Refusal;
-use super::{Server, log};
+use crate::server::{Refusal, Server, log};
 use crate::telemetry::{Kind, Metric, prometheus};
 
 /// A method, a route and a status.

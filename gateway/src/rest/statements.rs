@@ -13,11 +13,10 @@ use skep_schemas::api::{
 use skep_schemas::settings::HTTP_MAX_RESULT;
 use skep_schemas::{Error, Result};
 
-use super::Server;
 use super::call::{Call, Reply};
-use super::problem::Refusal;
-use super::requests::{Order, Receipt, Request, fingerprint, submit};
-use super::results::{Cursor, Download, too_large};
+use crate::server::requests::{Order, Receipt, Request, fingerprint, submit};
+use crate::server::results::{Cursor, Download, too_large};
+use crate::server::{Refusal, Server};
 
 /// JSON is held whole until it is sent.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -70,6 +69,7 @@ pub async fn run(mut call: Call) -> Reply {
         is_terminal: terminal,
         trace: call.trace.clone(),
         files: None,
+        overlay: Default::default(),
         user: call.user.clone(),
         sql,
         session,

@@ -381,7 +381,7 @@ fn on_large_stack(client: &mut dyn Client, work: impl FnOnce(&mut dyn Client) ->
 }
 
 /// A panic fails its statement, and no other.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let message =
             panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());

@@ -8,7 +8,7 @@ use opentelemetry::Context;
 use skep_hiveql::ast::{Access, Statement};
 use skep_hiveql::{Parameters, split};
 use skep_schemas::events::Origin;
-use skep_schemas::{Error, Result, Version};
+use skep_schemas::{Error, Properties, Result, Version};
 use tokio_util::sync::CancellationToken;
 
 use super::{Client, Outcome, Script, Session, told};
@@ -60,6 +60,18 @@ impl Session {
         caller.iter_mut().for_each(|caller| caller.roots.push(root.clone()));
         self.state.warehouse.restrict(caller);
         Ok(())
+    }
+
+    /// Runs `work` with some settings changed, and then puts those back.
+    pub fn with_settings<T>(&mut self, overlay: &Properties, work: impl FnOnce(&mut Self) -> T) -> Result<T> {
+        if overlay.is_empty() {
+            return Ok(work(self));
+        }
+        let before = self.state.settings.clone();
+        let outcome =
+            overlay.iter().try_for_each(|(key, value)| self.state.settings.set(key, value)).map(|()| work(self));
+        overlay.keys().for_each(|key| self.state.settings.reset(key, &before));
+        outcome
     }
 
     pub fn run_on_terms(

@@ -180,3 +180,19 @@ fn tables_are_described_in_hives_layouts() {
         assert_eq!(lasting(again), lasting(statement));
     }
 }
+
+#[test]
+fn under_the_names_of_hive_and_hadoop() {
+    let home = Home::new();
+    home.write("tea", "sencha\n");
+    let script = r#"for name in hive hadoop hdfs; do ln -s "$0" $name; done; export SKEP_HOME=$PWD/.skep
+        ./hadoop fs -mkdir /in && ./hdfs dfs -put tea /in && ./hadoop fs -fs file:/// -cat "$PWD/tea" &&
+        ./hdfs dfs -Dfs.defaultFS=dfs:/// -D a=b -cat /in/tea &&
+        ./hive -S -e "create external table t (s string) location '/in'; select upper(s) from t" -hiveconf a=b &&
+        ./hadoop jar some.jar"#;
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script]).arg(crate::home::binary()).current_dir(home.path()).env("HOME", home.path());
+    let ran = crate::home::Ran::from(shell.output().unwrap());
+    assert_eq!((ran.status, ran.out.as_str()), (2, "sencha\nsencha\nSENCHA\n"), "{}", ran.err);
+    assert!(ran.err.contains("only the file commands"));
+}

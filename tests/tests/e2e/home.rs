@@ -21,7 +21,7 @@ impl From<Output> for Ran {
 }
 
 /// `$SKEP_BIN`, or the one that was built with this test.
-fn binary() -> PathBuf {
+pub fn binary() -> PathBuf {
     let built = || std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("skep");
     std::env::var_os("SKEP_BIN").map_or_else(built, PathBuf::from)
 }

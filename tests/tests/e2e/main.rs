@@ -17,3 +17,4 @@ mod security;
 mod server;
 mod sql;
 mod telemetry;
+mod thrift;

@@ -24,6 +24,8 @@ pub struct Server {
     pub process: Child,
     pub url: String,
     pub token: String,
+    /// What it said as it started.
+    pub news: String,
 }
 
 /// Looks until there is something to see.
@@ -38,13 +40,20 @@ impl Server {
     }
 
     pub fn with(home: &Home, settings: &[&str]) -> Self {
-        let mut command = home.command(&["serve", "--hiveconf", "skep.http.port=0"]);
+        let mut command =
+            home.command(&["serve", "--hiveconf", "skep.http.port=0", "--hiveconf", "hive.server2.thrift.port=0"]);
         let mut process = command.args(settings.iter().flat_map(|setting| ["--hiveconf", setting])).spawn().unwrap();
         let mut line = String::new();
-        BufReader::new(process.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let mut said = BufReader::new(process.stderr.as_mut().unwrap());
+        while !line.contains("HiveServer2") && said.read_line(&mut line).unwrap() > 0 {}
         let url = line.split([' ', ';']).find(|word| word.contains("://127.0.0.1:")).expect(&line).to_owned();
         let token = std::fs::read_to_string(home.path().join(".skep/token")).unwrap().trim().to_owned();
-        Self { process, url, token }
+        Self { process, url, token, news: line }
+    }
+
+    /// The host and port of `Metastore` or `HiveServer2`.
+    pub fn address(&self, service: &str) -> &str {
+        self.news.split(service).nth(1).unwrap().split("://").nth(1).unwrap().split([';', '/']).next().unwrap()
     }
 
     /// With the token, unless `headers` has another.

@@ -45,6 +45,7 @@ impl Planner<'_> {
         if skep_warehouse::is_system(&full_name.database) {
             return derived(self.system_table(full_name)?);
         }
+        table.check_native().map_err(|error| error.at(name.span))?;
         if let Some(view) = table.view.as_ref().filter(|_| table.kind == TableKind::View) {
             return derived(
                 self.view(&table, view).map_err(|error| within(error, &format!("the view {}", table.name)))?,

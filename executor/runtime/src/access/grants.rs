@@ -23,7 +23,9 @@ pub(super) fn securable(context: &Context, object: &GrantObject) -> Result<Secur
             }
             table => Securable::Table(table.id),
         },
-        GrantObject::Uri(text) => Securable::Uri(context.snapshot.paths().canonical(&context.locate(text, false)?)?),
+        GrantObject::Uri(text) => {
+            Securable::Uri(context.snapshot.paths().canonical(&context.session.locate(text, false)?)?)
+        }
     })
 }
 

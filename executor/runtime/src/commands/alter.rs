@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use skep_hiveql::ast::{AlterTable, ObjectKind, ObjectName, PartitionSpec, TableTarget};
 use skep_schemas::partition::PartitionLocation;
-use skep_schemas::{Error, Partition, Properties, Result, Storage, Table, TableKind, settings};
-use skep_warehouse::{Operation, PartitionRange};
+use skep_schemas::{Error, Partition, Properties, Result, Storage, Table, settings};
+use skep_warehouse::{Operation, PartitionRange, Snapshot};
 
 use super::{
-    columns, commit, constraints, databases, deltas, formats, indexes, maintenance, partitions, repair, resolve_source,
-    tables, views,
+    columns, commit, constraints, deltas, formats, indexes, maintenance, partitions, repair, resolve_source, tables,
+    views,
 };
 use crate::context::Context;
 
@@ -72,7 +72,7 @@ fn alter_table(context: &mut Context, before: Table, action: &AlterTable) -> Res
         A::ChangePartitionKey(key) => partitions::change_key(context, &mut table, key)?,
         A::SetLocation(text) => {
             // As in Hive, the partitions stay where they are.
-            operations.extend(each_partition(context, &before, |partition| {
+            operations.extend(each_partition(&context.snapshot, &before, |partition| {
                 partition.location = PartitionLocation::Absolute(partition.directory(&before)?);
                 Ok(())
             })?);
@@ -107,7 +107,7 @@ fn alter_table(context: &mut Context, before: Table, action: &AlterTable) -> Res
             constraints::follow(context, &mut table, None)?;
         }
         if *cascade {
-            operations.extend(each_partition(context, &before, |partition| {
+            operations.extend(each_partition(&context.snapshot, &before, |partition| {
                 let storage = Arc::make_mut(&mut partition.storage);
                 if let A::ChangeColumn { old, column, .. } = action {
                     columns::rename_references(storage, &old.name, &column.name);
@@ -121,19 +121,13 @@ fn alter_table(context: &mut Context, before: Table, action: &AlterTable) -> Res
     commit(context, operations)
 }
 
-/// A managed table takes its directory along, unless it was given a place of its own.
 fn rename(context: &Context, table: &mut Table, name: &ObjectName) -> Result<Option<Operation>> {
     let new = tables::new_name(context, name)?;
     if new != table.name && !tables::is_free(context, &new, table.temporary)? {
         return Err(tables::taken(&new).at(name.span));
     }
-    let (from, to) = (databases::default_location(context, &table.name)?, databases::default_location(context, &new)?);
-    table.name = new;
-    if table.kind == TableKind::External || table.temporary || table.location.as_ref() != Some(&from) || from == to {
-        return Ok(None);
-    }
-    table.location = Some(to.clone());
-    Ok(Some(Operation::MoveDirectory { from, to }))
+    let old = std::mem::replace(&mut table.name, new);
+    context.session.relocate(&context.snapshot, &old, table)
 }
 
 fn alter_partitions(context: &mut Context, table: &Table, spec: &PartitionSpec, action: &AlterTable) -> Result<()> {
@@ -216,15 +210,16 @@ fn alter_storage(storage: &mut Storage, properties: &mut Properties, action: &Al
     Ok(())
 }
 
-fn each_partition(
-    context: &Context,
+/// The operation that changes each of a table's partitions, if it has keys.
+pub fn each_partition(
+    snapshot: &Snapshot,
     table: &Table,
     change: impl Fn(&mut Partition) -> Result<()>,
 ) -> Result<Option<Operation>> {
     if table.partition_keys.is_empty() {
         return Ok(None);
     }
-    let changed = context.snapshot.partitions(table, &PartitionRange::default())?.into_iter().map(|before| {
+    let changed = snapshot.partitions(table, &PartitionRange::default())?.into_iter().map(|before| {
         let mut after = before.clone();
         change(&mut after).map(|()| (before, after))
     });

@@ -8,7 +8,7 @@ use skep_schemas::{Column, Error, HiveType, Result, Storage};
 const DEEPEST_TYPE: usize = 32;
 const MOST_BUCKETS: u32 = 100_000;
 
-pub(super) fn check(storage: &Storage, keys: &[Column]) -> Result<()> {
+pub(crate) fn check(storage: &Storage, keys: &[Column]) -> Result<()> {
     if storage.columns.is_empty() {
         return Err(Error::invalid("a table needs at least one column that is not a partition key"));
     }
@@ -104,7 +104,7 @@ pub(super) fn rename_references(storage: &mut Storage, old: &str, new: &str) {
 }
 
 /// Hive compares old and new types position by position, whether or not the table has rows.
-pub(super) fn check_compatible(old: &[Column], new: &[Column]) -> Result<()> {
+pub fn check_compatible(old: &[Column], new: &[Column]) -> Result<()> {
     match old.iter().zip(new).find(|(old, new)| !can_become(&old.ty, &new.ty)) {
         Some((old, new)) => {
             let message = format!("{} {} cannot take the place of {} {}", new.name, new.ty, old.name, old.ty);

@@ -1,9 +1,9 @@
 //! CREATE, ALTER and DROP DATABASE, and USE.
 
 use skep_hiveql::ast::{AlterDatabase, CreateDatabase, Ident};
-use skep_schemas::catalog::{DatabaseId, Location, directory_name};
-use skep_schemas::{Database, Error, Result, TableName, settings};
-use skep_warehouse::Operation;
+use skep_schemas::catalog::DatabaseId;
+use skep_schemas::{Database, Error, Result};
+use skep_warehouse::{Operation, Snapshot};
 
 use super::{commit, resolve_source};
 use crate::context::Context;
@@ -22,7 +22,7 @@ pub(super) fn create(context: &mut Context, statement: &CreateDatabase) -> Resul
     }
     let location = match &statement.location {
         Some(text) => resolve_source(context, text)?,
-        None => warehouse_directory(context)?.join(&format!("{}.db", directory_name(name))),
+        None => context.session.database_directory(name)?,
     };
     let database = Database {
         id: DatabaseId::generate(),
@@ -50,44 +50,36 @@ pub(super) fn drop(context: &mut Context, name: &Ident, if_exists: bool, cascade
     if if_exists && context.snapshot.find_database(&name.name)?.is_none() {
         return Ok(());
     }
-    let database = find(context, name)?;
-    if database.name == Database::DEFAULT {
-        return Err(Error::invalid("the default database cannot be dropped").at(name.span));
-    }
-    let temporary = context.snapshot.tables(&database.name)?.into_iter().filter(|table| table.temporary);
-    let mut tables = context.snapshot.lasting_tables(&database.name)?;
-    tables.extend(temporary.map(|table| (*table).clone()));
-    // A table that lies within another's directory must go before it.
-    tables.sort_by_key(|table| (table.owns_files(), std::cmp::Reverse(table.location.clone())));
-    let functions = context.snapshot.functions()?.into_iter().filter(|function| function.database == database.name);
-    let mut operations: Vec<_> =
-        tables.into_iter().map(Operation::DropTable).chain(functions.map(Operation::DropFunction)).collect();
-    if !cascade && !operations.is_empty() {
-        let error = Error::invalid(format!("database {} is not empty", database.name));
+    let operations = database_removal(&context.snapshot, find(context, name)?).map_err(|error| error.at(name.span))?;
+    if !cascade && operations.len() > 1 {
+        let error = Error::invalid(format!("database {} is not empty", name.name));
         return Err(error.hint("add CASCADE to drop its tables and functions too").at(name.span));
     }
-    operations.push(Operation::DropDatabase(database));
     commit(context, operations)
 }
 
-/// Where a table goes that names no LOCATION.
-pub(super) fn default_location(context: &Context, name: &TableName) -> Result<Location> {
-    let database = context.snapshot.database(&name.database)?;
-    let follows_setting = database.name == Database::DEFAULT && database.location == Database::initial().location;
-    let parent = if follows_setting { warehouse_directory(context)? } else { database.location };
-    Ok(parent.join(&name.directory()))
+/// Drops each of a database's tables and functions, and then itself.
+pub fn database_removal(snapshot: &Snapshot, database: Database) -> Result<Vec<Operation>> {
+    if database.name == Database::DEFAULT {
+        return Err(Error::invalid("the default database cannot be dropped"));
+    }
+    let temporary = snapshot.tables(&database.name)?.into_iter().filter(|table| table.temporary);
+    let mut tables = snapshot.lasting_tables(&database.name)?;
+    tables.extend(temporary.map(|table| (*table).clone()));
+    // A table that lies within another's directory must go before it.
+    tables.sort_by_key(|table| (table.owns_files(), std::cmp::Reverse(table.location.clone())));
+    let mut functions = snapshot.functions()?;
+    functions.retain(|function| function.database == database.name);
+    let contents =
+        tables.into_iter().map(Operation::DropTable).chain(functions.into_iter().map(Operation::DropFunction));
+    Ok(contents.chain([Operation::DropDatabase(database)]).collect())
 }
 
-pub(super) fn check_name(kind: &str, name: &str) -> Result<()> {
+pub fn check_name(kind: &str, name: &str) -> Result<()> {
     if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '/') {
         return Err(Error::invalid(format!("`{name}` is not a valid {kind} name")).hint("use letters, digits and _"));
     }
     Ok(())
-}
-
-fn warehouse_directory(context: &Context) -> Result<Location> {
-    let location = context.locate(&context.session.settings.get(&settings::WAREHOUSE_DIR), false)?;
-    context.snapshot.paths().check_not_internal(&location).map(|()| location)
 }
 
 fn find(context: &Context, name: &Ident) -> Result<Database> {

@@ -1,10 +1,10 @@
 //! The statements that change the catalog or files, other than INSERT. Each checks Hive's rules against its snapshot,
 //! and makes one commit.
 
-mod alter;
-mod columns;
+pub(crate) mod alter;
+pub(crate) mod columns;
 mod constraints;
-mod databases;
+pub(crate) mod databases;
 pub(crate) mod deltas;
 mod dfs;
 mod export;
@@ -78,7 +78,7 @@ fn now(context: &Context) -> i64 {
 
 /// A path on the default file system, or with `local`, on the machine's.
 fn resolve(context: &Context, text: &str, local: bool) -> Result<Location> {
-    let location = context.locate(text, local)?;
+    let location = context.session.locate(text, local)?;
     context.snapshot.check_reach(&location, Reach::Name).map(|()| location)
 }
 

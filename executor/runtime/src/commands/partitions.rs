@@ -56,7 +56,7 @@ pub(super) fn fits(values: &[Option<String>], name: &PartitionName) -> bool {
 }
 
 /// A directory within the table's moves with it.
-pub(super) fn place(table: &Table, directory: Location) -> PartitionLocation {
+pub fn place(table: &Table, directory: Location) -> PartitionLocation {
     match table.location.as_ref().and_then(|root| directory.below(root)) {
         Some(path) => PartitionLocation::Relative(path.to_owned()),
         None => PartitionLocation::Absolute(directory),
@@ -209,7 +209,8 @@ pub(super) fn exchange(context: &mut Context, table: &Table, spec: &PartitionSpe
     commit(context, transfer(&source, table, moved.collect())?)
 }
 
-fn transfer(source: &Table, table: &Table, pairs: Vec<(Partition, Partition)>) -> Result<Vec<Operation>> {
+/// Gives partitions new names or a new table, and moves their files if their places change.
+pub fn transfer(source: &Table, table: &Table, pairs: Vec<(Partition, Partition)>) -> Result<Vec<Operation>> {
     let names = pairs.iter().map(|(before, _)| before.name.clone()).collect();
     let mut operations = vec![Operation::DropPartitions { table: source.clone(), names, with_files: false }];
     for (before, after) in &pairs {
@@ -245,17 +246,7 @@ pub(super) fn new_name(context: &Context, table: &Table, spec: &PartitionSpec) -
     if let Some((_, key)) = name.0.iter().zip(&table.partition_keys).find(|(value, _)| value.is_empty()) {
         return Err(Error::invalid(format!("the value of the partition key {} is empty", key.name)).at(spec.span));
     }
-    let pattern = context.session.settings.get(&settings::PARTITION_PATTERN);
-    if !pattern.is_empty() {
-        let allowed = regex::Regex::new(&format!("^(?:{pattern})$")).map_err(|cause| {
-            Error::invalid(format!("{} is not a pattern: {cause}", settings::PARTITION_PATTERN.key))
-        })?;
-        if let Some(value) = name.0.iter().find(|value| !allowed.is_match(value)) {
-            return Err(
-                Error::invalid(format!("'{value}' does not match {}", settings::PARTITION_PATTERN.key)).at(spec.span)
-            );
-        }
-    }
+    context.session.check_partition_values(&name.0).map_err(|error| error.at(spec.span))?;
     Ok(name)
 }
 

@@ -56,7 +56,7 @@ pub(super) fn create(context: &mut Context, statement: &CreateTable) -> Result<(
     table.location = Some(match &statement.storage.location {
         Some(text) => resolve_source(context, text)?,
         None if table.temporary => context.session.warehouse.temporary_location()?,
-        None => databases::default_location(context, &table.name)?,
+        None => context.session.table_directory(&context.snapshot, &table.name)?,
     });
 
     let reordered =
@@ -250,7 +250,7 @@ pub(super) fn stored(context: &Context, name: &ObjectName, verb: &str) -> Result
     if kind_of(&table) != ObjectKind::Table {
         return Err(Error::invalid(format!("cannot {verb} {}, which is a view", table.name)).at(name.span));
     }
-    Ok(table)
+    table.check_native().map(|()| table)
 }
 
 /// As in Hive, dropping what is not there is no error by default.

@@ -7,7 +7,7 @@ use skep_schemas::catalog::ViewDefinition;
 use skep_schemas::{Column, Error, Result, Storage, Table, TableKind};
 use skep_warehouse::{Operation, PartitionRange, WriteMode};
 
-use super::{columns, commit, databases, formats, resolve_source, tables};
+use super::{columns, commit, formats, resolve_source, tables};
 use crate::context::Context;
 use crate::insert::{self, Fill};
 
@@ -64,12 +64,14 @@ pub(super) fn create(context: &mut Context, statement: &CreateView) -> Result<()
         database: context.session.database.clone(),
         sources,
         definer: context.snapshot.definer(),
+        original: None,
     });
     tables::settle(&mut view)?;
 
     if statement.materialized {
         let location = statement.storage.location.as_ref().map(|text| resolve_source(context, text));
-        view.location = Some(location.unwrap_or_else(|| databases::default_location(context, &view.name))?);
+        view.location =
+            Some(location.unwrap_or_else(|| context.session.table_directory(&context.snapshot, &view.name))?);
         view.properties.insert(REWRITE.to_owned(), statement.rewrite.to_string());
         return tables::create_filled(context, view, &statement.query, statement.storage.location.is_some());
     }

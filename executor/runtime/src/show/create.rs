@@ -1,11 +1,12 @@
 //! SHOW CREATE: the statement that would make a table, view or database again.
 
 use itertools::join;
+use skep_schemas::catalog::Buckets;
 use skep_schemas::{Column, Database, HiveType, Properties, Table, TableKind};
 
 use super::facts::visible;
 
-fn name(name: &str) -> String {
+pub fn name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
@@ -15,11 +16,11 @@ fn bare(text: &str) -> String {
     if plain && !skep_hiveql::is_reserved(text) { text.to_owned() } else { name(text) }
 }
 
-fn string(text: &str) -> String {
+pub fn string(text: &str) -> String {
     format!("'{}'", visible(&text.replace('\\', "\\\\").replace('\'', "\\'").replace(';', "\\;")))
 }
 
-fn type_text(ty: &HiveType) -> String {
+pub fn type_text(ty: &HiveType) -> String {
     match ty {
         HiveType::Array(element) => format!("array<{}>", type_text(element)),
         HiveType::Map(key, value) => format!("map<{key},{}>", type_text(value)),
@@ -43,7 +44,7 @@ fn comment(column: &Column) -> String {
     column.comment.as_ref().map(|comment| format!(" COMMENT {}", string(comment))).unwrap_or_default()
 }
 
-fn columns(columns: &[Column]) -> String {
+pub fn columns(columns: &[Column]) -> String {
     indented(
         columns.iter().map(|column| format!("{} {}{}", name(&column.name), type_text(&column.ty), comment(column))),
     )
@@ -54,6 +55,20 @@ fn properties(clause: &str, properties: &Properties, shown: impl Fn(&str, &str) 
     let pairs = properties.iter().filter(|(key, value)| shown(key, value));
     let pairs: Vec<_> = pairs.map(|(key, value)| format!("{}={}", string(key), string(value))).collect();
     (!pairs.is_empty()).then(|| format!("{clause}{}", indented(pairs)))
+}
+
+pub fn buckets(buckets: &Buckets) -> String {
+    let order = buckets
+        .sorted_by
+        .iter()
+        .map(|key| format!("{} {}", bare(&key.name), if key.ascending { "ASC" } else { "DESC" }));
+    let order =
+        if buckets.sorted_by.is_empty() { String::new() } else { format!("SORTED BY ( {} \n", indented(order)) };
+    format!(
+        "CLUSTERED BY ( {} \n{order}INTO {} BUCKETS",
+        indented(buckets.columns.iter().map(|key| bare(key))),
+        buckets.count
+    )
 }
 
 pub fn database(database: &Database) -> String {
@@ -67,7 +82,10 @@ pub fn database(database: &Database) -> String {
 }
 
 pub fn table(table: &Table, qualified: bool) -> String {
-    let title = name(&if qualified { table.name.to_string() } else { table.name.table.clone() });
+    titled(table, &name(&if qualified { table.name.to_string() } else { table.name.table.clone() }))
+}
+
+pub fn titled(table: &Table, title: &str) -> String {
     let storage = &table.storage;
     if let Some(view) = &table.view {
         if table.kind == TableKind::MaterializedView {
@@ -81,19 +99,6 @@ pub fn table(table: &Table, qualified: bool) -> String {
     }
     let temporary = if table.temporary { "TEMPORARY " } else { "" };
     let external = if table.kind == TableKind::External { "EXTERNAL " } else { "" };
-    let buckets = storage.buckets.as_ref().map(|buckets| {
-        let order = buckets
-            .sorted_by
-            .iter()
-            .map(|key| format!("{} {}", bare(&key.name), if key.ascending { "ASC" } else { "DESC" }));
-        let order =
-            if buckets.sorted_by.is_empty() { String::new() } else { format!("SORTED BY ( {} \n", indented(order)) };
-        format!(
-            "CLUSTERED BY ( {} \n{order}INTO {} BUCKETS",
-            indented(buckets.columns.iter().map(|key| bare(key))),
-            buckets.count
-        )
-    });
     let skew = storage.skew.as_ref().map(|skew| {
         let values =
             skew.values.iter().map(|values| format!("({})", join(values.iter().map(|value| string(value)), ",")));
@@ -111,7 +116,7 @@ pub fn table(table: &Table, qualified: bool) -> String {
         Some(format!("CREATE {temporary}{external}TABLE {title}({}", columns(&storage.columns))),
         table.properties.get("comment").map(|comment| format!("COMMENT {}", string(comment))),
         (!table.partition_keys.is_empty()).then(|| format!("PARTITIONED BY ( {}", columns(&table.partition_keys))),
-        buckets,
+        storage.buckets.as_ref().map(buckets),
         skew,
         Some(format!("ROW FORMAT SERDE \n  {} ", string(&storage.serde))),
         serde_properties.map(|clause| clause + " "),

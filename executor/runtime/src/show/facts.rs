@@ -3,7 +3,7 @@
 use chrono::DateTime;
 use skep_schemas::catalog::Location;
 use skep_schemas::statistics::FileStatistics;
-use skep_schemas::{Partition, Properties, Result, Table, TableKind};
+use skep_schemas::{Partition, Properties, Result, Table};
 use skep_storage::Layout;
 use skep_warehouse::{DataFile, PartitionRange};
 
@@ -48,15 +48,6 @@ pub fn parameters(context: &Context, table: &Table, partition: Option<&Partition
 
 pub fn location(table: &Table, partition: Option<&Partition>) -> Option<Location> {
     partition.map_or_else(|| table.location.clone(), |partition| partition.directory(table).ok())
-}
-
-pub fn table_type(table: &Table) -> &'static str {
-    match table.kind {
-        TableKind::Managed => "MANAGED_TABLE",
-        TableKind::External => "EXTERNAL_TABLE",
-        TableKind::View => "VIRTUAL_VIEW",
-        TableKind::MaterializedView => "MATERIALIZED_VIEW",
-    }
 }
 
 /// A time as Java's `Date` prints it.

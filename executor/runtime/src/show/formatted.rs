@@ -27,7 +27,7 @@ pub fn table(context: &Context, table: &Table, partition: Option<&Partition>, sh
         ("LastAccessTime:", Some("UNKNOWN")),
         ("Retention:", whole("0")),
         ("Location:", location.as_ref().map(|location| &*location.0)),
-        ("Table Type:", whole(facts::table_type(table))),
+        ("Table Type:", whole(table.kind.hive_name())),
     ];
     sheet.section(&format!("Detailed {subject} Information"));
     details.iter().filter_map(|(label, value)| Some([*label, (*value)?])).for_each(|cells| sheet.padded(&cells));

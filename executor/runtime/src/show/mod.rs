@@ -2,6 +2,7 @@
 
 mod create;
 mod describe;
+mod dump;
 mod facts;
 mod formatted;
 mod thrift;
@@ -14,6 +15,7 @@ use skep_schemas::{Error, Partition, Result, Table, TableKind, settings};
 use skep_warehouse::PartitionRange;
 
 pub(crate) use self::describe::describe;
+pub use self::dump::dump;
 use crate::commands::partitions;
 use crate::context::Context;
 

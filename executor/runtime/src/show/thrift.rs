@@ -51,7 +51,7 @@ pub fn object(context: &Context, table: &Table, partition: Option<&Partition>) -
             table.owner,
             table.created_at,
             fields(&table.partition_keys),
-            facts::table_type(table),
+            table.kind.hive_name(),
         ),
     })
 }

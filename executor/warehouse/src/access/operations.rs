@@ -78,6 +78,7 @@ impl Judge<'_> {
             O::DropPartitions { table, .. } | O::Truncate { table, .. } => on(table, &[Delete]),
             O::Write { table, mode: WriteMode::Append, .. } => on(table, &[Insert]),
             O::Write { table, mode: WriteMode::Overwrite, .. } => on(table, &[Insert, Delete]),
+            O::TakeStock { table, .. } => on(table, &[Insert]),
             O::Describe { table, .. } => on(table, &[Select, Insert]),
             O::CreateFunction(function) => {
                 self.check_database(&function.database, Create)?;
@@ -106,7 +107,8 @@ impl Judge<'_> {
                     _ => Ok(()),
                 })
             }
-            O::Access { .. } => Ok(()),
+            // A record counts only once a property names it.
+            O::Attach(_) | O::Access { .. } => Ok(()),
         }
     }
 

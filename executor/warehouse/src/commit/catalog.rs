@@ -112,6 +112,7 @@ impl Plan<'_> {
             Operation::Write { table, mode, partitions } => self.write(table, *mode, partitions),
             Operation::Truncate { table, names } => {
                 let table = self.current(table)?;
+                table.check_native()?;
                 names.iter().try_for_each(|name| {
                     let directory = self.directory(&table, name)?;
                     self.replace(&directory, Some(target(&table, name)), Extent::Visible, &[])
@@ -127,6 +128,16 @@ impl Plan<'_> {
             Operation::RemoveFiles { directory, files } => self.remove_files(directory, files),
             Operation::MoveDirectory { from, to } => self.move_directory(from, to),
             Operation::Adopt(directories) => directories.iter().try_for_each(|directory| self.adopt(directory)),
+            Operation::TakeStock { table, names } => {
+                let table = self.current(table)?;
+                names
+                    .iter()
+                    .try_for_each(|name| self.directory(&table, name).map(|directory| self.take_stock(&directory)))
+            }
+            Operation::Attach(record) => {
+                self.made.side_records.push(record.clone());
+                Ok(())
+            }
             Operation::Restore { table, partition, version } => self.restore(table.id, partition, *version),
             Operation::Undrop { table, dropped } => self.undrop(table, *dropped),
             Operation::Access { removed, added } => self.change_rules(removed, added),
@@ -197,6 +208,7 @@ impl Plan<'_> {
 
     fn write(&mut self, table: &Table, mode: WriteMode, writes: &[(PartitionName, Vec<NewFile>)]) -> Result<()> {
         let table = self.current(table)?;
+        table.check_native()?;
         let (mut added, mut altered) = (BTreeMap::new(), BTreeMap::new());
         let mut directories = Vec::new();
         let storage = if table.partition_keys.is_empty() { Digest::default() } else { self.define(&table.storage)? };

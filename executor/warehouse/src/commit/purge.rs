@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use skep_metastore::FileState;
-use skep_schemas::events::{Commit, Event, Target};
+use skep_schemas::events::{Commit, Digest, Event, Target};
 use skep_schemas::{PartitionName, Result, Table};
 
 use super::Plan;
+use crate::ATTACHED_STATISTICS;
 
 impl Plan<'_> {
     pub(super) fn purge(&mut self, table: &Table, partitions: Option<&[PartitionName]>) -> Result<()> {
@@ -19,9 +20,19 @@ impl Plan<'_> {
                     .is_none_or(|names| target.partition.as_ref().is_some_and(|name| names.contains(name)))
         };
         let (mut files, mut records, mut in_use) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        let mut attached = BTreeSet::new();
         let mut gather = |events: &[Event]| {
             let mut is_concerned = partitions.is_none();
             for event in events {
+                let properties = match event {
+                    Event::TableAltered { table: altered, .. } if altered.id == table.id => vec![&altered.properties],
+                    Event::PartitionsAltered { table: id, partitions: altered } if *id == table.id => {
+                        let is_meant = |name| partitions.as_ref().is_none_or(|names| names.contains(name));
+                        altered.iter().filter(|one| is_meant(&one.name)).map(|one| &one.properties).collect()
+                    }
+                    _ => Vec::new(),
+                };
+                attached.extend(properties.iter().filter_map(|all| all.get(ATTACHED_STATISTICS).cloned()));
                 let (Event::FilesReplaced { target: Some(target), retired: old, added: new, .. }
                 | Event::FilesAdopted { target: Some(target), vanished: old, found: new, .. }) = event
                 else {
@@ -52,6 +63,9 @@ impl Plan<'_> {
         }
         gather(&self.made.adoptions)?;
         gather(&self.made.events)?;
+        for name in attached {
+            records.extend(self.holder.attachment(table.id, name.clone())?.map(|_| Digest(name)));
+        }
         for text in texts {
             records.extend(log.side_record(&text)?.map(|_| text));
         }

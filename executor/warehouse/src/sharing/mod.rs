@@ -80,6 +80,7 @@ calls! {
     directories(at: At, roots: Vec<Location>) -> Vec<Vec<LoggedDirectory>>;
     committed(origin: Origin) -> Option<Version>;
     commits(first: Version, limit: usize) -> Vec<(Commit, Option<String>)>;
+    attachment(table: TableId, name: String) -> Option<Vec<u8>>;
     commit(change: Change) -> Committed;
     rehearse(at: At, change: Change) -> Rehearsed;
     moment(latest: Version, moment: Moment) -> (Version, i64);

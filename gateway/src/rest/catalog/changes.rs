@@ -17,9 +17,9 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 
 use super::partitions::pairs;
 use crate::rest::call::{Call, Reply};
-use crate::rest::problem::Refusal;
-use crate::rest::requests::{Order, fingerprint, submit};
 use crate::rest::statements::outcome;
+use crate::server::Refusal;
+use crate::server::requests::{Order, fingerprint, submit};
 
 pub(super) fn name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))

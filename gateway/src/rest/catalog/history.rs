@@ -6,9 +6,9 @@ use skep_schemas::{Database, Error, Result};
 
 use super::changes::{apply, name, order, partition, table};
 use crate::rest::call::{Call, Reply};
-use crate::rest::problem::Refusal;
-use crate::rest::requests::submit;
 use crate::rest::statements::{outcome, rows};
+use crate::server::Refusal;
+use crate::server::requests::submit;
 
 async fn report(call: &Call, sql: String) -> Reply {
     let request = submit(&call.server, order(call, sql)).await?;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::{moment, table_name};
 use crate::rest::call::{Call, Reply};
 use crate::rest::events::changes;
-use crate::rest::problem::Refusal;
+use crate::server::Refusal;
 
 /// The keys and values of a name such as `dt=2024-01-01/hour=12%3A00`.
 pub fn pairs(name: &str) -> Result<Vec<(String, String)>> {

@@ -96,7 +96,7 @@ pub(super) fn import(
                 None if in_place && table.partition_keys.is_empty() => {
                     data_directory(&root, &PartitionName::default(), &[])
                 }
-                None => databases::default_location(context, &table.name)?,
+                None => context.session.table_directory(&context.snapshot, &table.name)?,
             });
             tables::touch(context, &mut table.properties);
             tables::settle(&mut table)?;

@@ -11,7 +11,7 @@ use skep_schemas::{Column, Error, HiveType, Result, Version};
 use skep_warehouse::Warehouse;
 
 use super::{Order, Request};
-use crate::rest::results::{Shape, Spool};
+use crate::server::results::{Shape, Spool};
 use crate::session::{Client, Failure, Started};
 
 const MAX_WARNINGS: usize = 1000;
@@ -76,7 +76,9 @@ impl<'a> Recorder<'a> {
 
 impl Output for Recorder<'_> {
     fn columns(&mut self, columns: &[Column]) -> Result<()> {
-        self.shape.set_columns(columns)
+        self.shape.set_columns(columns)?;
+        self.request.receipt.lock().shape.columns.clone_from(&self.shape.columns);
+        Ok(())
     }
 
     fn rows(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -128,6 +130,7 @@ impl Client for Recorder<'_> {
     fn end(&mut self, version: Option<Version>) -> Result<()> {
         self.lines(self.line.len())?;
         self.settle();
+        self.request.receipt.lock().shape.columns.clear();
         let status = &mut self.request.receipt.lock().status;
         status.version = version.or(status.version);
         status.progress.statements_done += 1;

@@ -105,7 +105,7 @@ fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
 
 /// Reads a range of a result's rows.
 pub struct Cursor {
-    shape: Shape,
+    pub shape: Shape,
     file: Option<FileReader<BufReader<File>>>,
     /// The batch that is being read, and how many of its rows have been.
     batch: Option<RecordBatch>,
@@ -133,14 +133,34 @@ impl Cursor {
         Ok(Self { shape, file, batch: None, within, position: offset, end })
     }
 
+    /// For rows that are in memory.
+    pub fn over(shape: Shape, batch: RecordBatch) -> Self {
+        Self { shape, file: None, end: batch.num_rows() as u64, batch: Some(batch), within: 0, position: 0 }
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.position < self.end
+    }
+
     fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(file) = self.file.as_mut().filter(|_| self.position < self.end) else { return Ok(None) };
+        self.next_at_most(SLICE)
+    }
+
+    pub fn next_at_most(&mut self, most: u64) -> Result<Option<RecordBatch>> {
+        if !self.has_more() {
+            return Ok(None);
+        }
         let batch = match self.batch.take() {
             Some(batch) => batch,
-            None => file.next().ok_or_else(|| Error::internal("the result's file ends early"))?.map_err(failed)?,
+            None => self
+                .file
+                .as_mut()
+                .and_then(Iterator::next)
+                .ok_or_else(|| Error::internal("the result's file ends early"))?
+                .map_err(failed)?,
         };
         let left = batch.num_rows() as u64 - self.within;
-        let rows = left.min(self.end - self.position).min(SLICE);
+        let rows = left.min(self.end - self.position).min(SLICE).min(most);
         let slice = batch.slice(self.within as usize, rows as usize);
         self.position += rows;
         (self.batch, self.within) = if rows < left { (Some(batch), self.within + rows) } else { (None, 0) };

@@ -13,8 +13,8 @@ use skep_schemas::catalog::SessionId;
 use skep_schemas::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
-use crate::rest::problem::Refusal;
-use crate::rest::results::Shape;
+use crate::server::Refusal;
+use crate::server::results::Shape;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Receipt {

@@ -21,7 +21,7 @@ use skep_runtime::Usage;
 use skep_schemas::api::{SessionRequest, State, StatementStatus};
 use skep_schemas::catalog::SessionId;
 use skep_schemas::settings::{HTTP_MAX_REQUESTS, HTTP_RETENTION};
-use skep_schemas::{Error, ErrorKind, Result};
+use skep_schemas::{Column, Error, ErrorKind, Properties, Result};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -30,9 +30,8 @@ use uuid::Uuid;
 pub use self::receipts::Receipt;
 use self::receipts::Receipts;
 use self::recorder::Recorder;
-use super::Server;
-use super::problem::Refusal;
 use super::sessions::Handle;
+use super::{Refusal, Server};
 use crate::session::Terms;
 
 /// What is to be run.
@@ -44,6 +43,8 @@ pub struct Order {
     pub session: Option<SessionId>,
     /// For a session of its own.
     pub setup: SessionRequest,
+    /// Settings for this request alone.
+    pub overlay: Properties,
     pub timeout: Option<Duration>,
     pub is_kept: bool,
     pub is_terminal: bool,
@@ -96,6 +97,18 @@ impl Request {
             status.state = if usage.is_waiting() { State::Waiting } else { status.state };
         }
         status
+    }
+
+    /// Those of the latest statement's result, as soon as they are known.
+    pub fn columns(&self) -> Vec<Column> {
+        self.receipt.lock().shape.columns.clone()
+    }
+
+    /// Whether the last statement has come so far that it is known whether it has a result.
+    pub fn is_planned(&self) -> bool {
+        let has_run = self.usage.lock().as_ref().is_some_and(|usage| usage.is_waiting() || usage.cpu_seconds() > 0.0);
+        let Receipt { status: StatementStatus { progress, .. }, shape, .. } = &*self.receipt.lock();
+        progress.statements_done + 1 >= progress.statements && (has_run || !shape.columns.is_empty())
     }
 
     /// The receipt of a request that has ended well, or else why it has not.
@@ -315,10 +328,12 @@ async fn run(server: &Arc<Server>, request: &Arc<Request>, handle: Arc<Handle>, 
         let script = move |server: &Arc<Server>| {
             let mut recorder = Recorder::new(&shared, &order);
             let ends_here = order.session.is_none();
-            let Order { sql, parameters, trace, key, files, .. } = order;
+            let Order { sql, parameters, overlay, trace, key, files, .. } = order;
             files.iter().try_for_each(|folder| session.allow(folder.path()))?;
             let key = key.map(|key| format!("{key}#{}", shared.receipt.lock().nonce.simple()));
-            let outcome = session.run_on_terms(&sql, Terms::new(parameters, trace, key), &mut recorder, &shared.cancel);
+            let terms = Terms::new(parameters, trace, key);
+            let outcome = session
+                .with_settings(&overlay, |session| session.run_on_terms(&sql, terms, &mut recorder, &shared.cancel))?;
             handle.note_use(&session);
             shared.receipt.lock().transaction = session.has_uncommitted().then(|| session.id());
             let is_lost = ends_here && session.has_uncommitted();

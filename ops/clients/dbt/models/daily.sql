@@ -1,0 +1,2 @@
+{{ config(materialized='incremental', incremental_strategy='insert_overwrite', partition_by='dt') }}
+select sum(cups) as cups, dt from {{ ref('sales') }} group by dt
