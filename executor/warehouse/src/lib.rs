@@ -26,6 +26,7 @@ mod holder;
 mod listing;
 mod past;
 mod paths;
+mod pins;
 mod reads;
 mod remote;
 mod retention;

@@ -10,6 +10,7 @@ use skep_schemas::events::Origin;
 use skep_schemas::{Error, Result, Table, Version};
 
 use crate::holder::Holder;
+use crate::pins::PIN;
 use crate::{Change, Operation, commit, disk, now, remote, scratch, store};
 
 /// The table property that says how long its displaced files are kept.
@@ -17,9 +18,6 @@ pub(crate) const PROPERTY: &str = "skep.retention";
 
 /// How long failed statements are remembered, in milliseconds.
 const FAILURES_KEPT: i64 = 30 * 24 * 3600 * 1000;
-
-/// The file, in a snapshot's scratch folder, whose length is the snapshot's version.
-pub(crate) const PIN: &str = "pin";
 
 /// The most files that one share erases or looks for.
 const SHARE: usize = 256;

@@ -19,8 +19,8 @@ use skep_schemas::{Database, Error, Partition, PartitionName, Result, Table, Tab
 
 use crate::holder::{At, LoggedDirectory, LoggedFile};
 use crate::listing::{self, Each, Listed, Lister, is_hidden};
+use crate::pins::Pin;
 use crate::reads::Reads;
-use crate::retention::PIN;
 use crate::sharing::Catalog;
 use crate::{Caller, Moment, Paths, Question, Report, Scratch, audit, is_system, store};
 use skep_filesystem::{RemoteFile, Source, Stamp};
@@ -70,8 +70,10 @@ struct State {
     catalog: Arc<Catalog>,
     at: At,
     temporary: Option<Snapshot>,
-    /// Holds the pin, and links to the files that are not in the store. A glance has none.
-    folder: Option<Scratch>,
+    pin: Mutex<Option<Pin>>,
+    is_glance: bool,
+    /// Holds links to the files that are not in the store, once there are any.
+    folder: Mutex<Option<Scratch>>,
     /// The files that could not be linked.
     open_files: Mutex<Vec<File>>,
     /// Each directory is listed once, so that two scans of a table agree.
@@ -85,15 +87,22 @@ struct State {
 }
 
 impl State {
-    fn new(
-        catalog: Arc<Catalog>,
-        at: At,
-        temporary: Option<Snapshot>,
-        folder: impl Into<Option<Scratch>>,
-        reads: Reads,
-    ) -> Self {
-        let (folder, (open_files, listed, noted, pasts)) = (folder.into(), Default::default());
-        Self { latest: at.head.version, catalog, at, temporary, folder, open_files, listed, reads, noted, pasts }
+    fn new(catalog: Arc<Catalog>, at: At, temporary: Option<Snapshot>, pin: Option<Pin>, reads: Reads) -> Self {
+        let (pin, (is_glance, folder, open_files, listed, noted, pasts)) = (Mutex::new(pin), Default::default());
+        Self {
+            latest: at.head.version,
+            catalog,
+            at,
+            temporary,
+            pin,
+            is_glance,
+            folder,
+            open_files,
+            listed,
+            reads,
+            noted,
+            pasts,
+        }
     }
 }
 
@@ -105,19 +114,17 @@ impl fmt::Debug for Snapshot {
 
 impl Snapshot {
     pub(crate) fn take(catalog: Arc<Catalog>, temporary: Option<Snapshot>) -> Result<Self> {
-        // An empty pin holds every version, so nothing expires between learning the version and pinning it.
-        let folder = Scratch::create(&catalog.paths().scratch())?;
-        let pin = folder.path().join(PIN);
-        let file = File::create(&pin).map_err(|cause| Error::io("create", &pin, cause))?;
-        let head = catalog.head()?;
-        // The version is the pin's length, which changes at once and takes no space.
-        file.set_len(head.version.0).map_err(|cause| Error::io("write", &pin, cause))?;
-        Ok(Self(Arc::new(State::new(catalog, At { head, ..At::default() }, temporary, folder, Reads::default())), None))
+        let (pin, head) = catalog.pins.pin(catalog.paths(), || catalog.head())?;
+        Ok(Self(
+            Arc::new(State::new(catalog, At { head, ..At::default() }, temporary, Some(pin), Reads::default())),
+            None,
+        ))
     }
 
     pub(crate) fn glance(catalog: Arc<Catalog>, version: Option<Version>) -> Result<Self> {
         let head = version.map_or_else(|| catalog.head(), |version| Ok(Head { version, ..Head::default() }))?;
-        Ok(Self(Arc::new(State::new(catalog, At { head, ..At::default() }, None, None, Reads::default())), None))
+        let state = State::new(catalog, At { head, ..At::default() }, None, None, Reads::default());
+        Ok(Self(Arc::new(State { is_glance: true, ..state }), None))
     }
 
     /// What [`crate::Operation::attach`] kept for the table, unless it has been purged.
@@ -125,14 +132,10 @@ impl Snapshot {
         self.0.catalog.attachment(table, name.to_owned())
     }
 
-    fn folder(&self) -> Result<&Scratch> {
-        self.0.folder.as_ref().ok_or_else(|| Error::internal("a glance cannot read files"))
-    }
-
     /// The same version under a transaction's changes. The transaction keeps this snapshot, and so the pin.
     pub(crate) fn under(&self, overlay: Overlay, temporary: Option<Snapshot>, reads: Reads) -> Result<Self> {
-        let (at, folder) = (At { overlay, ..self.at() }, Scratch::create(&self.paths().scratch())?);
-        Ok(Self(Arc::new(State::new(self.0.catalog.clone(), at, temporary, folder, reads)), None))
+        let at = At { overlay, ..self.at() };
+        Ok(Self(Arc::new(State::new(self.0.catalog.clone(), at, temporary, None, reads)), None))
     }
 
     /// The committed catalog at an earlier moment, with no temporary tables. It lives as long as this one.
@@ -143,13 +146,7 @@ impl Snapshot {
         }
         let (version, time) = self.0.catalog.moment(self.0.latest, moment)?;
         let at = At { head: Head { version, ..Head::default() }, past: Some(time), ..At::default() };
-        let state = State::new(
-            self.0.catalog.clone(),
-            at,
-            None,
-            Scratch::create(&self.paths().scratch())?,
-            self.0.reads.clone(),
-        );
+        let state = State::new(self.0.catalog.clone(), at, None, None, self.0.reads.clone());
         Ok(pasts
             .entry(moment)
             .or_insert(Self(Arc::new(State { latest: self.0.latest, ..state }), None))
@@ -361,7 +358,9 @@ impl Snapshot {
 
     /// The files in and below each of `directories`.
     pub fn files_in(&self, directories: &[Location]) -> Result<Vec<Vec<DataFile>>> {
-        self.folder()?;
+        if self.0.is_glance {
+            return Err(Error::internal("a glance cannot read files"));
+        }
         let mut listed = self.0.listed.lock();
         for _ in 0..LISTINGS {
             let missing: Vec<_> = directories.iter().filter(|directory| !listed.contains_key(*directory)).collect();
@@ -496,9 +495,8 @@ impl Snapshot {
     fn hold_all(&self, files: Vec<(Location, LoggedFile)>) -> Result<Option<Vec<DataFile>>> {
         // A remote file has no links, so those get a pin after all.
         if files.iter().any(|(location, _)| location.is_remote()) {
-            let pin = self.folder()?.path().join(PIN);
-            let pinned = File::create(&pin).and_then(|file| file.set_len(self.version().0));
-            pinned.map_err(|cause| Error::io("write", &pin, cause))?;
+            let (pin, _) = self.0.catalog.pins.pin(self.paths(), || Ok(self.0.at.head.clone()))?;
+            *self.0.pin.lock() = Some(pin);
         }
         let held = |(location, LoggedFile { record, statistics, source }): (_, LoggedFile)| {
             let path = source.map_or(Ok(None), |source| self.hold(&source, Stamp::from(&record)))?;
@@ -510,7 +508,10 @@ impl Snapshot {
     /// A lasting path to a file that is not in the store, if it is still the one that was listed.
     fn hold(&self, source: &Source, stamp: Stamp) -> Result<Option<Source>> {
         let Source::Local(path) = source else { return Ok(Some(source.clone())) };
-        let mut held = self.folder()?.new_file();
+        let mut held = match &mut *self.0.folder.lock() {
+            Some(folder) => folder.new_file(),
+            none => none.insert(Scratch::create(&self.paths().scratch())?).new_file(),
+        };
         let file = match File::open(path) {
             Ok(file) => file,
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),

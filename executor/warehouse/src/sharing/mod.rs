@@ -26,6 +26,7 @@ pub use self::wire::Packed;
 pub(crate) use self::wire::packed;
 use crate::commit::Rehearsed;
 use crate::holder::{At, Holder, LoggedDirectory, LoggedFile};
+use crate::pins::Pins;
 use crate::{Caller, Change, Committed, Disk, Moment, Need, Options, Paths, Question, Report, Standing};
 
 /// How long a call keeps trying while the catalog is locked and nobody answers.
@@ -38,6 +39,7 @@ pub(crate) struct Catalog {
     server: Mutex<Option<Arc<Server>>>,
     /// Idle connections to the process that does.
     connections: Mutex<Vec<UnixStream>>,
+    pub pins: Arc<Pins>,
 }
 
 /// Declares each call once: its message, the method that makes it, and the way to the holder's method of that name.
@@ -120,7 +122,8 @@ impl Request {
 
 impl Catalog {
     pub(crate) fn new(paths: Paths, options: Options) -> Arc<Self> {
-        let catalog = Arc::new(Self { paths, options, server: Mutex::default(), connections: Mutex::default() });
+        let (server, connections, pins) = Default::default();
+        let catalog = Arc::new(Self { paths, options, server, connections, pins });
         skep_filesystem::register(catalog.paths.state(), Arc::<Self>::downgrade(&catalog));
         catalog
     }

@@ -98,6 +98,7 @@ fn displaced_files_stay_until_retention_ends_and_no_snapshot_needs_them() {
         fs::write(fixture.path(&t, "by_hand"), "placed").unwrap();
         let pin = fixture.snapshot();
         fixture.commit([fixture.write(&t, &[], Overwrite, "new")]);
+        let _later = fixture.snapshot();
         fixture.create(table("u", &[]));
         assert_eq!(stored(&fixture), ["new", "old", "placed"]);
         drop(pin);
