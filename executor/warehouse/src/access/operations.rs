@@ -162,7 +162,9 @@ impl Judge<'_> {
         let Some(database) = self.view.database(&name.database)? else { return Ok(()) };
         let is_initial = database.name == Database::DEFAULT && database.location == Database::initial().location;
         let parent = if is_initial { &self.caller.warehouse } else { &database.location };
-        self.check_claim(location, *location == parent.join(&name.directory()), || {
+        // Anyone else could take the place of a table to come, and so read it.
+        let is_at_home = !is_initial && location.parent().as_ref() == Some(parent) && self.owns(&database.owner);
+        self.check_claim(location, is_at_home || *location == parent.join(&name.directory()), || {
             let Some(last) = self.view.bearers(name)?.into_iter().next() else {
                 return Ok(self.on_database(&database)?.has(Privilege::Own));
             };
@@ -183,7 +185,8 @@ impl Judge<'_> {
         let is_link = || {
             Result::<_>::Ok(location.parent().map(|it| self.holder.paths.canonical(&it)).transpose()? != place.parent())
         };
-        if is_usual && !is_link()? && (is_empty()? || owns_leftovers()?) {
+        let home = self.holder.paths.location(self.holder.paths.home())?;
+        if is_usual && home.below(&place).is_none() && !is_link()? && (is_empty()? || owns_leftovers()?) {
             self.check_tables_near(&place, Reach::Claim).map(drop)
         } else {
             self.check_path(location, Reach::Claim)

@@ -174,8 +174,14 @@ impl Judge<'_> {
             [] => Reach::Claim.privileges().iter().any(|privilege| held.has(*privilege)),
             _ => needed.iter().all(|privilege| self.allows(held, *privilege)),
         };
-        let only_looks = matches!(reach, Reach::Name | Reach::List);
-        if !holds_home && (is_in_table || is_allowed) || only_looks && self.holds_seen_tables(&place)? {
+        if !holds_home && (is_in_table || is_allowed)
+            || matches!(reach, Reach::Name | Reach::List) && self.holds_seen_tables(&place)?
+        {
+            return Ok(());
+        }
+        // LOCATION may spell out a new table's place. A pattern there would tell the names of others' tables.
+        let parent = place.parent().filter(|_| reach == Reach::Name && !place.name().contains(['*', '?', '[', '{']));
+        if parent.map_or(Ok(false), |parent| self.holds_seen_tables(&parent))? {
             return Ok(());
         }
         let message = format!("permission denied: {location} is outside the roots where {} may do this", self.user());
