@@ -29,6 +29,12 @@ impl Refusal {
     }
 }
 
+/// A path that the request got wrong is no fault of the server's, and sending it again would not help.
+fn names_no_file(error: &Error) -> bool {
+    use std::io::ErrorKind::{InvalidFilename, IsADirectory, NotADirectory, NotFound};
+    matches!(error.cause.as_ref().map(|it| it.kind()), Some(NotFound | NotADirectory | IsADirectory | InvalidFilename))
+}
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let status = match error.kind {
@@ -39,6 +45,7 @@ impl From<Error> for Refusal {
             ErrorKind::Unsupported | ErrorKind::Data | ErrorKind::Limit => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorKind::Busy => StatusCode::TOO_MANY_REQUESTS,
             ErrorKind::Cancelled => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Io if names_no_file(&error) => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorKind::Io | ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let Error { kind: code, message: detail, hint, .. } = error;

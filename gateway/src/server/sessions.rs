@@ -12,6 +12,7 @@ use skep_schemas::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
+use super::requests::has_room;
 use crate::session::Session;
 
 const MAX_SESSIONS: usize = 10_000;
@@ -54,8 +55,9 @@ impl Sessions {
     pub fn open(&self, server: &Server, user: &str, request: &SessionRequest) -> Result<SessionInfo> {
         let handle = Handle::new(server, user, request)?;
         let (info, mut sessions) = (handle.info(), self.0.lock());
-        if sessions.len() >= MAX_SESSIONS {
-            return Err(Error::limit(format!("{MAX_SESSIONS} sessions are open")).hint("close some"));
+        let own = sessions.values().filter(|handle| handle.seen.lock().0.user == user);
+        if !has_room(user, own, sessions.len(), MAX_SESSIONS) {
+            return Err(Error::limit(format!("{} sessions are open", sessions.len())).hint("close some"));
         }
         sessions.insert(info.id, handle);
         Ok(info)

@@ -2,6 +2,7 @@
 
 mod purpose;
 mod terms;
+mod threads;
 mod variables;
 
 use std::fmt;
@@ -16,7 +17,7 @@ use opentelemetry::trace::{Span, Status, TraceContextExt, Tracer};
 use skep_functions::{CallContext, TimeZone};
 use skep_hiveql::ast::{Command, Statement};
 use skep_hiveql::{Position, error_without_secrets, parse_bound_command, render_error, split, without_secrets};
-use skep_runtime::{Output, Request, STATEMENT_STACK};
+use skep_runtime::{Output, Request};
 use skep_schemas::catalog::{SessionId, StatementId};
 use skep_schemas::settings::{IGNORE_ERRORS, MEMORY_LIMIT};
 use skep_schemas::{Column, Error, ErrorKind, HiveType, Result, Settings, Version};
@@ -25,6 +26,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::purpose::Purpose;
 pub use self::terms::Terms;
+use self::threads::on_large_stack;
+pub use self::threads::statement_threads;
 use self::variables::Variables;
 use crate::service::Service;
 use crate::site;
@@ -367,17 +370,6 @@ impl Session {
 fn told(client: &mut dyn Client, failure: Failure) -> Box<Failure> {
     client.failed(&failure);
     Box::new(failure)
-}
-
-/// Planning recurses as deep as the statement nests.
-fn on_large_stack(client: &mut dyn Client, work: impl FnOnce(&mut dyn Client) -> Outcome + Send) -> Outcome {
-    let joined = std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().name("statement".to_owned()).stack_size(STATEMENT_STACK);
-        let thread = thread.spawn_scoped(scope, || work(&mut *client));
-        let thread = thread.map_err(|cause| Error::limit(format!("cannot start the statement's thread: {cause}")))?;
-        thread.join().map_err(|_| Error::internal("the statement's thread ended"))
-    });
-    joined.unwrap_or_else(|error| Err(told(client, error.into())))
 }
 
 /// A panic fails its statement, and no other.

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use skep_hiveql::{Parameters, split};
 use skep_runtime::Usage;
+use skep_schemas::access::ADMIN;
 use skep_schemas::api::{SessionRequest, State, StatementStatus};
 use skep_schemas::catalog::SessionId;
 use skep_schemas::settings::{HTTP_MAX_REQUESTS, HTTP_RETENTION};
@@ -32,7 +33,10 @@ use self::receipts::Receipts;
 use self::recorder::Recorder;
 use super::sessions::Handle;
 use super::{Refusal, Server};
-use crate::session::Terms;
+use crate::session::{Terms, statement_threads};
+
+/// Cutting fewer bytes than this into statements takes less time than handing them to another thread.
+const SHORT_SCRIPT: usize = 4096;
 
 /// What is to be run.
 #[derive(Default)]
@@ -217,6 +221,13 @@ impl Requests {
     }
 }
 
+/// Whether a user who has `own` of the `taken` places gets another. Only the owner can take more than four times as
+/// many as are left, so one team's flood leaves room for the others.
+pub fn has_room(user: &str, own: impl Iterator, taken: usize, most: usize) -> bool {
+    let ample = most.saturating_sub(taken).saturating_mul(4);
+    taken < most && (user == ADMIN || taken <= ample || own.count() <= ample)
+}
+
 /// Starts the order, or finds the request that it repeats.
 pub async fn submit(server: &Arc<Server>, order: Order) -> Result<Arc<Request>, Refusal> {
     let id = order.key.as_ref().map_or_else(Uuid::now_v7, |key| {
@@ -232,8 +243,9 @@ pub async fn submit(server: &Arc<Server>, order: Order) -> Result<Arc<Request>, 
         if server.draining.is_cancelled() {
             return Err(Refusal::draining());
         }
-        if running.len() as u64 >= server.number(&HTTP_MAX_REQUESTS) {
-            let message = format!("{} requests are running or waiting, which is the limit", running.len());
+        let own = running.values().filter(|request| request.is_of(&order.user));
+        if !has_room(&order.user, own, running.len(), server.number(&HTTP_MAX_REQUESTS) as usize) {
+            let message = format!("{} requests are running or waiting, which leaves no room", running.len());
             return Err(Error::busy(message)
                 .hint(format!("try again later, or raise {}", HTTP_MAX_REQUESTS.key))
                 .into());
@@ -256,8 +268,10 @@ async fn conduct(
     order: Order,
     accept: oneshot::Sender<Result<(), Refusal>>,
 ) {
+    let is_quick = !request.is_kept && order.session.is_some() && order.sql.len() < SHORT_SCRIPT;
     let shared = request.clone();
-    let begun = server.blocking(move |server| Ok((begin(server, &shared, &order)?, order))).await;
+    let beginning = move |server: &Arc<Server>| Ok((begin(server, &shared, &order)?, order));
+    let begun = if is_quick { beginning(&server) } else { server.blocking(beginning).await };
     let (handle, refusal) = match begun {
         Ok((handle, order)) => (handle.map(|handle| (handle, order)), None),
         Err(refusal) => (None, Some(refusal)),
@@ -325,7 +339,7 @@ async fn run(server: &Arc<Server>, request: &Arc<Request>, handle: Arc<Handle>, 
     let mut work = std::pin::pin!(async move {
         let turn = shared.cancel.run_until_cancelled(handle.session.clone().lock_owned()).await;
         let mut session = turn.ok_or_else(|| Error::cancelled("the statement was cancelled"))?;
-        let script = move |server: &Arc<Server>| {
+        let script = move |server: &Arc<Server>| -> Result<(), Refusal> {
             let mut recorder = Recorder::new(&shared, &order);
             let ends_here = order.session.is_none();
             let Order { sql, parameters, overlay, trace, key, files, .. } = order;
@@ -346,7 +360,9 @@ async fn run(server: &Arc<Server>, request: &Arc<Request>, handle: Arc<Handle>, 
             }
             Ok(recorder.finish(&server.service.warehouse)?)
         };
-        server.blocking(script).await
+        let shared = server.clone();
+        let ended = server.work.spawn_blocking_on(move || script(&shared), statement_threads()?).await;
+        ended.map_err(|cause| Error::internal(cause.to_string()))?
     });
     let timed_out = tokio::select! {
         outcome = &mut work => return outcome,
