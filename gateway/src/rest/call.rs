@@ -127,7 +127,7 @@ async fn dispatch(operation: Operation, call: Call) -> Reply {
 }
 
 impl Call {
-    async fn authenticate(&mut self) -> Result<(), Refusal> {
+    pub async fn authenticate(&mut self) -> Result<(), Refusal> {
         let refused = |error: Error| match error.kind {
             ErrorKind::Denied => {
                 let hint =

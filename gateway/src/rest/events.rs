@@ -78,19 +78,23 @@ pub async fn follow(call: Call) -> Reply {
     }
     // The first chunk does not wait, so that the client sees the stream open.
     let chunks = futures::stream::try_unfold(
-        (server, warehouse, after, Duration::ZERO),
-        move |(server, warehouse, after, wait)| async move {
-            if server.draining.is_cancelled() {
+        (call, warehouse, after, Duration::ZERO),
+        move |(mut call, warehouse, after, wait)| async move {
+            if call.server.draining.is_cancelled() {
                 return Ok::<_, Refusal>(None);
             }
-            let commits = next(&server, &warehouse, after, limit, wait).await?;
+            let commits = next(&call.server, &warehouse, after, limit, wait).await?;
+            // A stream must not outlast its credential.
+            if call.authenticate().await.is_err() {
+                return Ok(None);
+            }
             let event = |commit: &Commit| {
                 format!("id: {}\nevent: commit\ndata: {}\n\n", commit.version.0, serde_json::json!(commit))
             };
             let text = if commits.is_empty() { ":\n\n".to_owned() } else { commits.iter().map(event).collect() };
             Ok(Some((
                 Bytes::from(text),
-                (server, warehouse, commits.last().map_or(after, |last| last.version), HEARTBEAT),
+                (call, warehouse, commits.last().map_or(after, |last| last.version), HEARTBEAT),
             )))
         },
     );

@@ -13,6 +13,10 @@ struct Team {
 
 impl Team {
     fn new() -> Self {
+        Self::with(&[])
+    }
+
+    fn with(settings: &[&str]) -> Self {
         let home = Home::new();
         home.sql(
             "create database hr; create table hr.pay (name string, amount int) partitioned by (year int);
@@ -22,7 +26,7 @@ impl Team {
         for user in ["ann", "bob"] {
             home.write(user, home.sql(&format!("create token ci for user {user}")));
         }
-        Self { server: Server::start(&home), home }
+        Self { server: Server::with(&home, settings), home }
     }
 
     fn send(&self, user: &str, method: &str, path: &str, body: &str) -> (u16, Value) {
@@ -120,6 +124,7 @@ fn grants_govern_rows_and_definitions() {
         ann: grant select, update on own to user bob
         bob: update own set a = 3 where a = 2; select sum(a) from own => [[4]]
         bob: delete from own !! lacks DELETE
+        bob: create index i on table own (a) as 'compact' !! permission denied
         bob: start transaction; insert into own values (9); commit !! lacks INSERT
         bob: purge table own !! does not own
         bob: vacuum !! not an administrator
@@ -183,6 +188,7 @@ fn paths_stay_within_roots_and_out_of_other_tables() {
         ann: insert overwrite local directory '$HOME/out' select 1 !! outside the roots
         ann: select in_file('4242', '$HOME/private') !! outside the roots
         ann: add file $HOME/private !! outside the roots
+        ann: create table a stored as avro tblproperties ('avro.schema.url' = 'file://$HOME/private') !! outside the roots
         ann: dfs -cat file://$HOME/private !! outside the roots
         ann: dfs -cat /user/hive/warehouse/hr.db/pay/*/* !! denied
         ann: dfs -cat ../hive/warehouse/hr.db/pay/year=2024/000000_0 !! another user's table
@@ -221,17 +227,33 @@ fn paths_stay_within_roots_and_out_of_other_tables() {
 }
 
 #[test]
+fn a_location_may_spell_out_a_place_in_the_database() {
+    Team::new().play(
+        r#"admin: grant create on server to user ann
+        ann: create database lab location '/user/hive/warehouse/lab.db'; grant create on database lab to user bob
+        bob: create table t (a int) location '/user/hive/warehouse/t'
+        bob: create table lab.t (a int) location '/user/hive/warehouse/lab.db/t'
+        bob: create table lab.u (a int) location '/user/hive/warehouse/lab.db/to_come' !! outside the roots
+        ann: create table lab.u (a int) location '/user/hive/warehouse/lab.db/u_v2'; insert into lab.u values (1)
+        ann: create table u (a int) location '/user/hive/warehouse/hr.db' !! outside the roots
+        admin: create database wide location 'file://$HOME'; alter database wide set owner user ann
+        ann: create external table wide.e (a string) location 'file://$HOME/.skep' !! outside the roots"#,
+    );
+}
+
+#[test]
 fn a_listing_has_what_the_user_may_read() {
     Team::new().play(
         r#"admin: grant create on server to user ann; grant all on uri '/shared' to role public
         admin: create external table theirs (a int) location '/shared/theirs'
         ann: create database lab; create table lab.t as select 1 a; dfs -touchz /shared/mine
         ann: dfs -ls -C /user/hive/warehouse => [["/user/hive/warehouse/lab.db"]]
-        ann: dfs -ls -C /user/hive/warehouse/*/*/* => [["/user/hive/warehouse/lab.db/t/000000_0"]]
+        ann: dfs -ls -C /user/hive/warehouse/lab.db/t/* => [["/user/hive/warehouse/lab.db/t/000000_0"]]
         ann: dfs -ls -C -R /shared => [["/shared/mine"]]
         ann: dfs -test -d /user/hive/warehouse/lab.db; dfs -du -s /user/hive/warehouse/lab.db
         ann: dfs -ls /user/hive/warehouse/hr.db !! outside the roots
         ann: dfs -ls /shared/theirs !! another user's table
+        ann: dfs -cat /user/hive/warehouse/* !! warehouse/* is outside the roots
         ann: dfs -cp /user/hive/warehouse copy !! outside the roots
         ann: dfs -touchz /user/hive/warehouse/stray !! outside the roots"#,
     );
@@ -308,6 +330,34 @@ fn sessions_and_requests_are_their_users_own() {
     assert_eq!(team.send("bob", "GET", "/v1/statements", "").1, json!([]));
     team.play(&format!("bob: show queries => []\nbob: kill query '{query}' !! no query\nann: kill query '{query}'"));
     assert_eq!(team.server.end_of(&request)["state"], "cancelled");
+}
+
+#[test]
+fn a_flood_of_requests_leaves_room_for_other_users() {
+    let team = Team::with(&["skep.http.max.requests=7"]);
+    team.home.write(".skep/queues.json", r#"{"queues": {"default": {"running": 1}}}"#);
+    let start = |user| team.send(user, "POST", "/v1/statements", &json!({ "sql": ENDLESS, "wait": 0 }).to_string()).0;
+    assert_eq!(["ann"; 7].map(start), [202, 202, 202, 202, 202, 202, 429]);
+    assert_eq!(["bob"; 2].map(start), [202, 429]);
+}
+
+#[test]
+fn a_stream_of_events_ends_with_its_token() {
+    let team = Team::new();
+    let bearer = format!("Bearer {}", team.home.sql("create token stream for user bob").trim());
+    let headers = [("Authorization", &*bearer), ("Accept", "text/event-stream")];
+    let mut stream = team.server.raw("GET", "/v1/events", &headers, "");
+    team.play("admin: drop token stream for user bob; create table later (a int); grant select on later to user bob");
+    assert!(!stream.body_mut().read_to_string().unwrap().contains("later"));
+}
+
+#[test]
+fn a_wrong_path_is_no_fault_of_the_server() {
+    let team = Team::new();
+    for sql in ["add file dfs:/user/ann/missing".to_owned(), format!("dfs -touchz {}", "x".repeat(300))] {
+        let (status, answer) = team.send("ann", "POST", "/v1/statements", &json!({ "sql": sql }).to_string());
+        assert_eq!(status, 422, "{answer}");
+    }
 }
 
 #[test]

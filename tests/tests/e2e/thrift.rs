@@ -372,3 +372,20 @@ fn an_import_follows_its_source_and_touches_no_file() {
     assert_eq!(home.sql("show partitions shop.orders"), "dt=a%2Fb\ndt=d\ndt=own\n");
     assert!(source.path().join(".skep/dfs/user/hive/warehouse/shop.db/orders/dt=c/000000_0").exists());
 }
+
+#[test]
+fn a_connection_ends_with_its_credential() {
+    let home = Home::new();
+    home.sql("create user Ann identified by 'a long password'");
+    let server = start(&home);
+    let (mut by_sasl, mut plain) =
+        (Client::logged_in(&server, "Ann", "a long password"), Client::new(server.address("HiveServer2")));
+    let sessions =
+        [by_sasl.open(), plain.ask("OpenSession", [Int(9), text("Ann"), text("a long password")]).at(&[3]).clone()];
+    home.sql("drop user Ann");
+    for (mut client, session) in [by_sasl, plain].into_iter().zip(sessions) {
+        client.send("ExecuteStatement", of([of([session, text("create table t (a int)")])]));
+        assert_eq!(client.last_words(b""), "");
+    }
+    assert_eq!(server.rows("show tables"), serde_json::json!([]));
+}

@@ -77,8 +77,16 @@ async fn answer(hive: Arc<HiveServer>, request: HttpRequest, body: Payload) -> R
     let gone = CancellationToken::new();
     let _hang_up = gone.clone().drop_guard();
     let reply = server.blocking(move |_| {
-        let (mut peer, mut out) =
-            (Peer { hive: &hive, user, opened: Vec::new(), is_gone: &|| gone.is_cancelled() }, Vec::new());
+        let (mut peer, mut out) = (
+            Peer {
+                hive: &hive,
+                user,
+                logins: Default::default(),
+                opened: Vec::new(),
+                is_gone: &|| gone.is_cancelled(),
+            },
+            Vec::new(),
+        );
         Exchange::run(&mut Input::new(&mut &body[..], MAX_MESSAGE), &mut out, |exchange| peer.answer(exchange));
         Ok(out)
     });

@@ -20,11 +20,10 @@ const NOBODY: &str = "anonymous";
 
 /// The user whose password or token this is. A token needs no name.
 pub fn admit(service: &Service, name: &str, secret: &str) -> Result<String> {
-    let name = name.to_lowercase();
     let (named, is_trusted) =
-        (Some(&*name).filter(|name| !["", NOBODY].contains(name)), service.settings.get(&TRUST_NAMES));
+        (Some(name).filter(|name| !["", NOBODY].contains(name)), service.settings.get(&TRUST_NAMES));
     if named.is_some_and(|name| is_trusted && skep_warehouse::is_plain_name(name)) {
-        return Ok(name);
+        return Ok(name.to_owned());
     }
     match service.authenticate(named, secret) {
         Err(error) if error.kind != ErrorKind::Denied => Err(error),
@@ -36,8 +35,8 @@ pub fn admit(service: &Service, name: &str, secret: &str) -> Result<String> {
     }
 }
 
-/// The user, if the client speaks SASL.
-pub fn negotiate(service: &Service, connection: &mut Connection) -> io::Result<Option<String>> {
+/// The user and their secret, if the client speaks SASL.
+pub fn negotiate(service: &Service, connection: &mut Connection) -> io::Result<Option<(String, String)>> {
     if connection.peek(false)? != START {
         return Ok(None);
     }
@@ -49,7 +48,7 @@ pub fn negotiate(service: &Service, connection: &mut Connection) -> io::Result<O
     outcome.map(Some)
 }
 
-fn plain(service: &Service, connection: &mut impl Read) -> io::Result<String> {
+fn plain(service: &Service, connection: &mut impl Read) -> io::Result<(String, String)> {
     let mut input = Input::new(connection, MAX_GREETING);
     let mut next = || Ok::<_, io::Error>((input.kind()?, input.read::<Binary>()?.0));
     let ((_, mechanism), (status, credentials)) = (next()?, next()?);
@@ -61,7 +60,9 @@ fn plain(service: &Service, connection: &mut impl Read) -> io::Result<String> {
     }
     // The user to act as comes first, and Hive too goes by the second.
     match String::from_utf8_lossy(&credentials).splitn(3, '\0').collect::<Vec<_>>()[..] {
-        [_, name, secret] if [OK, COMPLETE].contains(&status) => admit(service, name, secret).map_err(io::Error::other),
+        [_, name, secret] if [OK, COMPLETE].contains(&status) => {
+            admit(service, name, secret).map(|user| (user, secret.to_owned())).map_err(io::Error::other)
+        }
         _ => Err(malformed("the credentials are not those of SASL PLAIN")),
     }
 }

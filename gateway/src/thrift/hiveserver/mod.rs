@@ -8,7 +8,7 @@ mod login;
 mod metadata;
 mod operations;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -58,6 +58,8 @@ struct Peer<'a> {
     user: Option<String>,
     /// The secrets of the sessions that it has opened.
     opened: Vec<Binary>,
+    /// The users and secrets with which a connection got in. It ends once one of them is no longer right.
+    logins: BTreeSet<(String, String)>,
     is_gone: &'a dyn Fn() -> bool,
 }
 
@@ -77,8 +79,9 @@ impl HiveServer {
     }
 
     pub fn converse(&self, mut connection: Connection) -> io::Result<()> {
-        let (user, socket) = (login::negotiate(&self.server.service, &mut connection)?, connection.socket.clone());
-        let mut peer = Peer { hive: self, user, opened: Vec::new(), is_gone: &|| has_hung_up(&socket) };
+        let (login, socket) = (login::negotiate(&self.server.service, &mut connection)?, connection.socket.clone());
+        let (user, logins) = (login.clone().map(|(user, _)| user), login.into_iter().collect());
+        let mut peer = Peer { hive: self, user, logins, opened: Vec::new(), is_gone: &|| has_hung_up(&socket) };
         let ended = loop {
             let is_known = peer.user.is_some() || !peer.opened.is_empty();
             if let Err(cause) = connection.exchange(is_known, |exchange| peer.answer(exchange)) {
@@ -116,6 +119,9 @@ fn serve<A: Decode>(exchange: &mut Exchange, answer: impl FnOnce(A) -> Result<Op
 impl Peer<'_> {
     fn answer(&mut self, exchange: &mut Exchange) -> io::Result<()> {
         type Names = (Handle, (), String, String, String);
+        for (user, secret) in &self.logins {
+            login::admit(&self.hive.server.service, user, secret).map_err(io::Error::other)?;
+        }
         let done = || Ok(Opaque::default());
         match exchange.heading.method.as_str() {
             "OpenSession" => {
@@ -194,6 +200,7 @@ impl Peer<'_> {
     fn open(&mut self, protocol: i32, name: String, password: String, given: Properties) -> Result<Opaque, Fault> {
         let server = &self.hive.server;
         let user = self.user.clone().map_or_else(|| login::admit(&server.service, &name, &password), Ok)?;
+        self.logins.extend(self.user.is_none().then(|| (user.clone(), password)));
         if protocol < OLDEST_PROTOCOL {
             return Err(Error::unsupported("the client is older than Hive 0.13").hint("use a newer driver").into());
         }
