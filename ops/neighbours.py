@@ -1,0 +1,132 @@
+#!/usr/bin/env python3
+"""Tries the REST API with other people's programs, which must be installed.
+
+ops/neighbours.py --bin target/release/skep [PART ...]
+
+fuzz     schemathesis finds no 5xx
+viewer   playwright and chromium send a statement from /v1/docs, and leave a screenshot
+airflow  airflow runs ops/airflow, with a load that has to be retried
+
+Each part has a server of its own, on loopback and in a temporary home. The user has no roots but their own, so no
+made-up location leads out of that home.
+"""
+
+# mypy: disable-error-code="import-not-found"
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+SETUP = "create user ann; grant create on server to user ann; create token t for user ann"
+
+
+@dataclass
+class Server:
+    url: str
+    token: str
+
+    def rows(self, sql: str) -> Any:
+        data, headers = json.dumps({"sql": sql}).encode(), {"Authorization": f"Bearer {self.token}"}
+        with urllib.request.urlopen(urllib.request.Request(f"{self.url}/v1/statements", data, headers)) as response:
+            return json.load(response)["rows"]
+
+
+@contextmanager
+def running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(command, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def serve(skep: str, folder: Path) -> Iterator[Server]:
+    env = {"SKEP_HOME": str(folder / "home")}
+    token = subprocess.check_output([skep, "-S", "-e", SETUP], env=env, text=True).strip()
+    flags = ["--hiveconf", "skep.http.port=0", "--hiveconf", "hive.server2.thrift.port=-1"]
+    with running([skep, "serve", *flags], env=env, stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        yield Server(process.stderr.readline().split(";")[0].split()[-1], token)
+
+
+def fuzz(skep: str, folder: Path) -> None:
+    # A long poll would only wait.
+    (folder / "schemathesis.toml").write_text('[parameters]\n"query.wait" = 0\n')
+    with serve(skep, folder) as server:
+        server.rows("create table orders (a int) partitioned by (dt string)")
+        server.rows("insert into orders partition (dt = '2024-01-01') values (1)")
+        options = ["--checks", "not_a_server_error,response_schema_conformance", "--max-examples", "50"]
+        command = ["schemathesis", "run", f"{server.url}/v1/openapi.json", *options]
+        subprocess.run([*command, "--header", f"Authorization: Bearer {server.token}"], cwd=folder, check=True)
+
+
+def viewer(skep: str, folder: Path) -> None:
+    from playwright.sync_api import expect, sync_playwright
+
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with serve(skep, folder) as server, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline]).new_page()
+        faults: list[object] = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.goto(f"{server.url}/v1/docs")
+        page.fill("#token", server.token)
+        operation = page.locator("details", has_text="POST/v1/statements").first
+        operation.locator("summary").click()
+        operation.get_by_role("button").click()
+        expect(operation).to_contain_text('"rows":[[1]]')
+        assert not faults, faults
+        page.screenshot(path=(picture := Path(tempfile.gettempdir(), "skep-viewer.png")), full_page=True)
+        print(f"see {picture}")
+
+
+def airflow(skep: str, folder: Path) -> None:
+    with serve(skep, folder) as server:
+        env = os.environ | {
+            "AIRFLOW_HOME": str(folder / "airflow"),
+            "AIRFLOW__CORE__DAGS_FOLDER": str(Path(__file__).resolve().with_name("airflow")),
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "SKEP_URL": server.url,
+            "SKEP_TOKEN": server.token,
+            "SKEP_INCOMING": str(folder),
+        }
+        subprocess.run(["airflow", "db", "migrate"], env=env, check=True, stdout=subprocess.DEVNULL)
+        command = ["airflow", "dags", "test", "skep_orders", "2024-01-02"]
+        with running(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+            assert process.stdout
+            (patience := threading.Timer(600, process.kill)).start()
+            log = []
+            for line in process.stdout:
+                log.append(line)
+                if "FileNotFoundError" in line:
+                    (folder / "2024-01-02.csv").write_text("oolong,1.50\noolong,2.25\nsencha,4\n")
+            patience.cancel()
+            assert process.wait() == 0, "".join(log)
+        totals = server.rows("select tea, amount from shop.totals where dt = '2024-01-02' order by tea")
+        assert totals == [["oolong", "3.75"], ["sencha", "4.00"]], totals
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (fuzz, viewer, airflow)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--bin", default="skep")
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    options = parser.parse_args()
+    for name in options.parts or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](os.path.abspath(shutil.which(options.bin) or options.bin), Path(folder))
+        print(f"{name}: passed")
+
+
+if __name__ == "__main__":
+    main()
