@@ -28,7 +28,7 @@ public class Walk {
       print("primary keys", about.getPrimaryKeys(null, "shop", "teas"), "COLUMN_NAME", "KEY_SEQ", "PK_NAME");
       print("foreign keys", about.getCrossReference(null, "shop", "teas", null, "shop", "orders"), "FKCOLUMN_NAME",
           "PKCOLUMN_NAME", "FK_NAME");
-      print("functions", about.getFunctions(null, null, "explod%"), "FUNCTION_NAME", "FUNCTION_TYPE");
+      print("functions", about.getFunctions(null, null, "explod_"), "FUNCTION_NAME", "FUNCTION_TYPE");
       print("types", about.getTypeInfo(), "TYPE_NAME");
 
       PreparedStatement query = connection.prepareStatement("select * from teas where id = ?");

@@ -9,13 +9,19 @@ from harness import HERE, WithServer, run
 
 
 class Dbt(WithServer):
+    settings = ("hive.exec.dynamic.partition.mode=nonstrict",)
+
     def test_a_project(self) -> None:
         project = shutil.copytree(HERE / "dbt", self.skep.folder / "dbt")
         environment = {"SKEP_PORT": str(self.skep.port), "SKEP_TOKEN": self.skep.token, "DO_NOT_TRACK": "1"}
 
         def dbt(*words: str) -> None:
             folders = ["--project-dir", project, "--profiles-dir", project]
-            run([Path(sys.executable).with_name("dbt"), *words, *folders], environment)
+            try:
+                run([Path(sys.executable).with_name("dbt"), *words, *folders], environment)
+            finally:
+                # dbt-hive loses the words of an error.
+                self.assertEqual(self.skep.sql("select * from sys.failures"), [])
 
         self.skep.sql("""
             create database raw; create table raw.orders (id int, tea int, cups int, dt string);

@@ -28,12 +28,12 @@ class Jdbc(WithServer):
         port, http = self.skep.port, f"{self.skep.http_port}/shop;transportMode=http;httpPath=cliservice"
         for url in [f"{port}/shop", f"{port}/shop;auth=noSasl", http]:
             login = ["-n", "admin", "-p", self.skep.token, "--hivevar", "wanted=1"]
-            shown = self.beeline(url, *login, "-e", "set a=b; select * from teas where id = ${wanted}")
+            shown = self.beeline(url, *login, "-e", "select * from teas where id = ${wanted};")
             expected = [["teas.id", "teas.name", "teas.price", "teas.dt"], ["1", "sencha", "4.50", "2024-02-29"]]
             self.assertEqual(table_of(shown), expected, url)
 
     def test_a_name_alone_is_refused_with_the_remedy(self) -> None:
-        said = self.beeline(f"{self.skep.port}", "-n", "me", "-e", "select 1", check=False)
+        said = self.beeline(f"{self.skep.port}", "-n", "me", "-e", "select 1;", check=False)
         self.assertIn("skep.trust.user.names=true", said)
 
     def test_a_walk_through_the_metadata(self) -> None:

@@ -77,3 +77,9 @@ update few set v = 1;
 update few set v = 2;
 show tblproperties few ('numFiles');
 --> 2
+
+-- As in Hive 4, and as dbt writes it, WHEN NOT MATCHED may name its columns.
+create table named (id int, v int, note string default 'new') stored as parquet tblproperties ('transactional' = 'true');
+merge into named using (select 1 as id) s on named.id = s.id when not matched then insert (v, id) values (7, s.id);
+select * from named;
+--> 1	7	new

@@ -52,7 +52,7 @@ fn run(context: &mut Context, change: &Modification) -> Result<()> {
         let needed = match action {
             MergeAction::Update(_) => Privilege::Update,
             MergeAction::Delete => Privilege::Delete,
-            MergeAction::Insert(_) => Privilege::Insert,
+            MergeAction::Insert(..) => Privilege::Insert,
         };
         context.snapshot.require_on(table, needed)?;
     }

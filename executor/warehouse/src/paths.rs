@@ -335,7 +335,8 @@ pub(crate) fn normal(path: &Path) -> PathBuf {
 
 /// Follows the links in as much of the path as exists.
 pub(crate) fn real_path(path: &Path) -> PathBuf {
-    let real = path.ancestors().find_map(|ancestor| {
+    // Finding that a path is missing takes one call this way, and one for each of its parts the other.
+    let real = path.ancestors().filter(|ancestor| ancestor.exists()).find_map(|ancestor| {
         Some(
             fs::canonicalize(ancestor)
                 .ok()?

@@ -196,7 +196,8 @@ pub struct Merge {
 pub enum MergeAction {
     Update(Vec<(Ident, Expr)>),
     Delete,
-    Insert(Vec<Expr>),
+    /// The columns, if they are named as in Hive 4, and the values.
+    Insert(Vec<Ident>, Vec<Expr>),
 }
 
 /// Patterns are Hive's: `*` for any text, `|` between choices.

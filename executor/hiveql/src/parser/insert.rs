@@ -86,8 +86,10 @@ impl Parser<'_> {
             let condition = self.after("AND", Self::expression)?;
             self.expect("THEN")?;
             let action = if !matched {
-                self.expect("INSERT VALUES")?;
-                MergeAction::Insert(self.parenthesized(Self::expressions)?)
+                self.expect("INSERT")?;
+                let columns = self.optional_list(Self::name)?;
+                self.expect("VALUES")?;
+                MergeAction::Insert(columns, self.parenthesized(Self::expressions)?)
             } else if self.eat("DELETE") {
                 MergeAction::Delete
             } else {

@@ -30,7 +30,7 @@ pub struct Modification<'q> {
 
 impl Modification<'_> {
     fn when_matched(&self) -> impl Iterator<Item = &(Option<ast::Expr>, MergeAction)> {
-        self.clauses.iter().filter(|(_, action)| !matches!(action, MergeAction::Insert(_)))
+        self.clauses.iter().filter(|(_, action)| !matches!(action, MergeAction::Insert(..)))
     }
 }
 
@@ -106,7 +106,7 @@ impl Planner<'_> {
 
     /// The rows of WHEN NOT MATCHED.
     pub fn inserted(&mut self, change: &Modification) -> Result<Option<Rows>> {
-        let (Some((source, on)), Some((condition, MergeAction::Insert(values)))) =
+        let (Some((source, on)), Some((condition, MergeAction::Insert(named, values)))) =
             (change.source, change.clauses.last())
         else {
             return Ok(None);
@@ -120,12 +120,26 @@ impl Planner<'_> {
         if let Some(condition) = condition {
             self.filter(condition, Scope::new(&names, None), &mut plan)?;
         }
-        let mut columns = change.table.columns();
-        let mut items = Vec::new();
-        for value in values {
-            let value = self.value_for(value, columns.next().map(|column| (&*change.table, column)), &names)?;
-            items.push(Item { name: format!("_c{}", items.len()), table: None, value });
+        let (table, mut cells) = (&*change.table, Vec::new());
+        if named.is_empty() {
+            let mut columns = table.columns();
+            for value in values {
+                cells.push(self.value_for(value, columns.next().map(|column| (table, column)), &names)?);
+            }
+        } else {
+            let given = by_column(table, named, values)?;
+            for column in table.columns() {
+                cells.push(match given.get(&*column.name) {
+                    Some(value) => self.value_for(value, Some((table, column)), &names)?,
+                    None => self.default_value(table, column)?,
+                });
+            }
         }
+        let items = cells
+            .into_iter()
+            .enumerate()
+            .map(|(at, value)| Item { name: format!("_c{at}"), table: None, value })
+            .collect();
         Ok(Some(self.outputs(items, plan)))
     }
 
@@ -168,4 +182,25 @@ fn updatable<'n>(table: &Table, column: &Ident, own: &'n Names, first_time: bool
         return Ok((&found.name, found.value.clone()));
     };
     Err(Error::invalid(format!("{} {obstacle}", column.name)).at(column.span))
+}
+
+fn by_column<'a>(
+    table: &Table,
+    named: &'a [Ident],
+    values: &'a [ast::Expr],
+) -> Result<HashMap<&'a str, &'a ast::Expr>> {
+    if named.len() != values.len() {
+        return Err(Error::invalid(format!("INSERT names {} columns, but has {} values", named.len(), values.len())));
+    }
+    let (known, mut given) = (table.columns().map(|column| &*column.name).collect::<HashSet<_>>(), HashMap::new());
+    for (Ident { name, span, .. }, value) in named.iter().zip(values) {
+        if !known.contains(&**name) {
+            return Err(Error::not_found(format!("{} has no column {name}", table.name))
+                .suggest(name, known)
+                .at(*span));
+        } else if given.insert(&**name, value).is_some() {
+            return Err(Error::invalid(format!("{name} is named twice")).at(*span));
+        }
+    }
+    Ok(given)
 }

@@ -51,7 +51,7 @@ fn function(context: &Context, name: &str, extended: bool) -> Result<Vec<String>
     Ok(lines.unwrap_or_else(|| vec![format!("Function '{name}' does not exist.")]))
 }
 
-/// Hive's command line pads the cells of a plain description, and its server does not.
+/// Hive's command line pads the cells that describe columns, and its server does not.
 pub fn width(context: &Context) -> usize {
     if context.output.is_terminal() { formatted::WIDTH } else { 0 }
 }
@@ -60,6 +60,8 @@ pub fn width(context: &Context) -> usize {
 pub struct Sheet {
     pub rows: Vec<Row>,
     width: usize,
+    /// That of the rows that list columns, from which tools take names as they are.
+    column_width: usize,
     /// What a cell that is not given holds: on a terminal a space, and otherwise NULL.
     filler: Option<String>,
 }
@@ -72,7 +74,10 @@ impl Sheet {
     }
 
     pub fn padded(&mut self, cells: &[&str]) {
-        let width = self.width;
+        self.padded_to(self.width, cells);
+    }
+
+    fn padded_to(&mut self, width: usize, cells: &[&str]) {
         self.push(cells.iter().map(|cell| format!("{:width$}", visible(cell))));
     }
 
@@ -88,7 +93,7 @@ impl Sheet {
     }
 
     fn headings(&mut self) {
-        self.padded(&["# col_name", "data_type", "comment"]);
+        self.padded_to(self.column_width, &["# col_name", "data_type", "comment"]);
     }
 
     fn columns<'a>(&mut self, columns: impl IntoIterator<Item = &'a Column>) {
@@ -96,7 +101,10 @@ impl Sheet {
             let comment = column.comment.as_deref().unwrap_or_default();
             // On a terminal, a comment's further lines are rows of their own.
             let mut lines = comment.splitn(if self.filler.is_some() { usize::MAX } else { 1 }, '\n');
-            self.padded(&[&column.name, &column.ty.to_string(), lines.next().unwrap_or_default()]);
+            self.padded_to(
+                self.column_width,
+                &[&column.name, &column.ty.to_string(), lines.next().unwrap_or_default()],
+            );
             lines.for_each(|line| self.padded(&["", "", line]));
         }
     }
@@ -107,8 +115,10 @@ fn table(context: &Context, target: &TableTarget, path: &[Ident], detail: Detail
     let partition = one_partition(context, &table, target.partition.as_ref())?;
     let (partition, formatted) = (partition.as_ref(), detail == Detail::Formatted);
     let stored = &partition.map_or(&table.storage, |partition| &partition.storage).columns;
-    let width = if formatted { formatted::WIDTH } else { width(context) };
-    let mut sheet = Sheet { rows: Vec::new(), width, filler: context.output.is_terminal().then(|| " ".to_owned()) };
+    let column_width = width(context);
+    let width = if formatted { formatted::WIDTH } else { column_width };
+    let mut sheet =
+        Sheet { rows: Vec::new(), width, column_width, filler: context.output.is_terminal().then(|| " ".to_owned()) };
     if !path.is_empty() {
         let column = follow(&table, stored, path)?;
         let described = |name: &str, ty: &HiveType| Column {

@@ -221,8 +221,11 @@ impl Plan<'_> {
     /// be listed is for queries to complain of.
     pub(super) fn take_stock(&mut self, directory: &Location) {
         let paths = &self.holder.paths;
-        if paths.canonical(directory).and_then(|directory| guard::check_displaceable(paths, &directory)).is_ok() {
-            let _ = self.adopt(directory);
+        let Ok(directory) = paths.canonical(directory) else { return };
+        let is_new = paths.path(&directory).is_ok_and(|path| !path.exists())
+            && self.view().files_below(&directory).is_ok_and(|files| files.is_empty());
+        if !is_new && guard::check_displaceable(paths, &directory).is_ok() {
+            let _ = self.observe_tree(&directory, false);
         }
     }
 

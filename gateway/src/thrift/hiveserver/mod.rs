@@ -104,7 +104,7 @@ fn serve<A: Decode>(exchange: &mut Exchange, answer: impl FnOnce(A) -> Result<Op
     let (request,) = exchange.arguments()?;
     let (mut response, status) = match guarded(|| Ok(answer(request))).unwrap_or_else(|error| Err(error.into())) {
         Ok(response) => (response, fields!(1 => 0)),
-        // Those that require a second field take a number there, or else pass over it.
+        // These two responses need their second field even so.
         Err(fault) if exchange.heading.method == "OpenSession" => (fields!(2 => NEWEST_PROTOCOL), fault.status()),
         Err(fault) if exchange.heading.method == "GetInfo" => (fields!(2 => ("",)), fault.status()),
         Err(fault) => (Opaque::default(), fault.status()),

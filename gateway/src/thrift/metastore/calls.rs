@@ -16,17 +16,22 @@ use super::statistics::{self, Figures, Statistics, subject};
 use super::tables::{self, Environment, is_set};
 use super::{Call, Client};
 use crate::thrift::messages::Exchange;
-use crate::thrift::wire::Opaque;
+use crate::thrift::wire::{Opaque, structs};
 
 type Texts = Vec<String>;
 type Most = Option<i16>;
+
+structs! {
+    PartitionsRequest { 2 database: Name, 3 table: Name, 4 values: Texts, 5 most: Most, 13 paths: Option<Texts> }
+}
 
 /// Each line has a call's names, the exceptions that it declares (see [`Client::serve`]), and its arguments in order.
 macro_rules! calls {
     ($client:ident, $exchange:ident, $call:ident;
         $($($name:literal)|+ [$($throws:literal)?] ($($argument:tt: $ty:ty),*) => $answer:expr;)*) => {
         match $exchange.heading.method.as_str() {
-            $($($name)|+ => $client.serve($exchange, concat!($($throws)?), |$call: &Call, ($($argument,)* (),): &($($ty,)* (),)| {
+            $($($name)|+ => $client.serve($exchange, concat!($($throws)?),
+                |$call: &Call, ($($argument,)* (),): &($($ty,)* (),)| {
                 let _ = $call;
                 $answer
             }),)*
@@ -45,8 +50,10 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         // Clients say this as they leave.
         "shutdown" | "flushCache" [] () => Ok(());
         "getVersion" [] () => Ok("3.0");
-        "get_config_value" ["M"] (key: String, default: Option<String>) => Ok(setting(call, key).or(default.clone()).unwrap_or_default());
-        "getMetaConf" ["M"] (key: String) => setting(call, key).ok_or_else(|| Error::invalid(format!("Invalid configuration key {key}")));
+        "get_config_value" ["M"] (key: String, default: Option<String>) =>
+            Ok(setting(call, key).or(default.clone()).unwrap_or_default());
+        "getMetaConf" ["M"] (key: String) =>
+            setting(call, key).ok_or_else(|| Error::invalid(format!("Invalid configuration key {key}")));
         "get_catalogs" ["M"] () => Ok((vec![CATALOG],));
 
         "get_all_databases" ["M"] () => databases::names(call, "*");
@@ -56,7 +63,8 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         "create_database" | "create_database_req" ["EIM"] (database: HiveDatabase) => databases::create(call, database);
         "alter_database" ["MN"] (name: Name, database: HiveDatabase) => databases::alter(call, name, database);
         "alter_database_req" ["MN"] ((name, database): (Name, HiveDatabase)) => databases::alter(call, name, database);
-        "drop_database" ["NIM"] (name: Name, files: bool, cascade: bool) => databases::drop(call, name, *files, *cascade);
+        "drop_database" ["NIM"] (name: Name, files: bool, cascade: bool) =>
+            databases::drop(call, name, *files, *cascade);
         "drop_database_req" ["NIM"] ((name, (), if_there, files, cascade): (Name, (), bool, bool, bool)) =>
             match databases::drop(call, name, *files, *cascade) {
                 Err(error) if *if_there && error.kind == ErrorKind::NotFound => Ok(()),
@@ -73,11 +81,13 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
 
         "get_all_tables" ["M"] (db: Name) => tables::names(call, db, "*", None);
         "get_tables" ["M"] (db: Name, pattern: String) => tables::names(call, db, pattern, None);
-        "get_tables_by_type" ["M"] (db: Name, pattern: String, kind: String) => tables::names(call, db, pattern, Some(kind));
+        "get_tables_by_type" ["M"] (db: Name, pattern: String, kind: String) =>
+            tables::names(call, db, pattern, Some(kind));
         "get_materialized_views_for_rewriting" ["M"] () => Ok(Texts::new());
         "get_table_names_by_filter" ["MIN"] (db: Name, filter: String, most: Most) =>
-            Ok(tables::names_by_filter(call, db, filter)?.into_iter().take(partitions::limit(*most)).collect::<Texts>());
-        "get_table_meta" ["M"] (dbs: Name, pattern: String, kinds: Texts) => tables::summaries(call, dbs, pattern, kinds);
+            tables::names_by_filter(call, db, filter, partitions::limit(*most));
+        "get_table_meta" ["M"] (dbs: Name, pattern: String, kinds: Texts) =>
+            tables::summaries(call, dbs, pattern, kinds);
         "get_table" ["MN"] (db: Name, name: Name) => tables::get(call, db, name);
         "get_table_req" ["MN"] ((db, name): (Name, Name)) => Ok((tables::get(call, db, name)?,));
         "get_table_objects_by_name" [] (db: Name, names: Vec<Name>) => tables::get_many(call, db, names);
@@ -88,7 +98,8 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         };
         "get_fields" | "get_fields_with_environment_context" ["MN"] (db: Name, name: Name) =>
             Ok(fields(&call.table(db, name)?.storage.columns));
-        "get_fields_req" ["MN"] (((), db, name): ((), Name, Name)) => Ok((fields(&call.table(db, name)?.storage.columns),));
+        "get_fields_req" ["MN"] (((), db, name): ((), Name, Name)) =>
+            Ok((fields(&call.table(db, name)?.storage.columns),));
         "get_schema" | "get_schema_with_environment_context" ["MN"] (db: Name, name: Name) =>
             Ok(fields(call.table(db, name)?.columns()));
         "get_schema_req" ["MN"] (((), db, name): ((), Name, Name)) => Ok((fields(call.table(db, name)?.columns()),));
@@ -98,7 +109,8 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
             c: Vec<UniqueKey>, d: Vec<NotNull>, e: Vec<Formula>, f: Vec<Formula>) =>
             tables::create(call, table, &Constraints::new(a, b, c, d, e, f));
         "create_table_req" ["EIMN"] ((table, (), a, b, c, d, e, f):
-            (HiveTable, (), Vec<PrimaryKey>, Vec<ForeignKey>, Vec<UniqueKey>, Vec<NotNull>, Vec<Formula>, Vec<Formula>)) =>
+            (HiveTable, (), Vec<PrimaryKey>, Vec<ForeignKey>, Vec<UniqueKey>, Vec<NotNull>, Vec<Formula>,
+            Vec<Formula>)) =>
             tables::create(call, table, &Constraints::new(a, b, c, d, e, f));
         "alter_table" | "alter_table_with_environment_context" ["IM"]
             (db: Name, name: Name, table: HiveTable, environment: Environment) =>
@@ -126,17 +138,22 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         "get_primary_keys" ["MN"] ((db, name): (Name, Name)) => Ok((constraints::get(call, db, name)?.primary,));
         "get_foreign_keys" ["MN"] ((parent_db, parent, db, name): (Name, Name, Name, Name)) =>
             Ok((constraints::foreign_keys(call, (parent_db, parent), (db, name))?,));
-        "get_unique_constraints" ["MN"] (((), db, name): ((), Name, Name)) => Ok((constraints::get(call, db, name)?.unique,));
-        "get_not_null_constraints" ["MN"] (((), db, name): ((), Name, Name)) => Ok((constraints::get(call, db, name)?.not_null,));
-        "get_default_constraints" ["MN"] (((), db, name): ((), Name, Name)) => Ok((constraints::get(call, db, name)?.defaults,));
-        "get_check_constraints" ["MN"] (((), db, name): ((), Name, Name)) => Ok((constraints::get(call, db, name)?.checks,));
+        "get_unique_constraints" ["MN"] (((), db, name): ((), Name, Name)) =>
+            Ok((constraints::get(call, db, name)?.unique,));
+        "get_not_null_constraints" ["MN"] (((), db, name): ((), Name, Name)) =>
+            Ok((constraints::get(call, db, name)?.not_null,));
+        "get_default_constraints" ["MN"] (((), db, name): ((), Name, Name)) =>
+            Ok((constraints::get(call, db, name)?.defaults,));
+        "get_check_constraints" ["MN"] (((), db, name): ((), Name, Name)) =>
+            Ok((constraints::get(call, db, name)?.checks,));
         "get_all_table_constraints" ["MN"] ((db, name): (Name, Name)) => Ok((constraints::get(call, db, name)?,));
 
         "get_partition" | "get_partition_with_auth" ["MN"] (db: Name, name: Name, values: Texts) =>
             partitions::get(call, db, name, Choice::Exact(values));
         "get_partition_req" ["MN"] (((), db, name, values): ((), Name, Name, Texts)) =>
             Ok((partitions::get(call, db, name, Choice::Exact(values))?,));
-        "get_partition_by_name" ["MN"] (db: Name, name: Name, path: String) => partitions::get(call, db, name, Choice::Path(path));
+        "get_partition_by_name" ["MN"] (db: Name, name: Name, path: String) =>
+            partitions::get(call, db, name, Choice::Path(path));
         "get_partitions" | "get_partitions_with_auth" ["NM"] (db: Name, name: Name, most: Most) =>
             partitions::list(call, db, name, ALL, *most);
         "get_partitions_req" ["NM"] (((), db, name, most): ((), Name, Name, Most)) =>
@@ -145,8 +162,10 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
             partitions::list(call, db, name, Choice::Values(values), *most);
         "get_partitions_ps_with_auth" ["NM"] (db: Name, name: Name, values: Texts, most: Most) =>
             partitions::list(call, db, name, Choice::Values(values), *most);
-        "get_partitions_ps_with_auth_req" ["MN"] (((), db, name, values, most): ((), Name, Name, Texts, Most)) =>
-            Ok((partitions::list(call, db, name, Choice::Values(values), *most)?,));
+        "get_partitions_ps_with_auth_req" ["MN"] (it: PartitionsRequest) => {
+            let choice = it.paths.as_deref().map_or(Choice::Values(&it.values), Choice::Paths);
+            Ok((partitions::list(call, &it.database, &it.table, choice, it.most)?,))
+        };
         "get_partitions_by_names" ["MN"] (db: Name, name: Name, paths: Texts) =>
             partitions::list(call, db, name, Choice::Paths(paths), None);
         "get_partitions_by_names_req" ["MN"] ((db, name, paths): (Name, Name, Texts)) =>
@@ -157,7 +176,8 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
             partitions::list(call, db, name, Choice::Filter(filter), *most);
         "get_num_partitions_by_filter" ["MN"] (db: Name, name: Name, filter: String) =>
             Ok(partitions::list(call, db, name, Choice::Filter(filter), None)?.list.len() as i32);
-        "get_partition_names" ["NM"] (db: Name, name: Name, most: Most) => partitions::names(call, db, name, ALL, *most);
+        "get_partition_names" ["NM"] (db: Name, name: Name, most: Most) =>
+            partitions::names(call, db, name, ALL, *most);
         "fetch_partition_names_req" ["NM"] (((), db, name, most): ((), Name, Name, Most)) =>
             partitions::names(call, db, name, ALL, *most);
         "get_partition_names_ps" ["MN"] (db: Name, name: Name, values: Texts, most: Most) =>
@@ -180,12 +200,20 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         "add_partitions_req" ["IEM"]
             ((db, name, given, if_new, listed): (Name, Name, Vec<HivePartition>, bool, Option<bool>)) =>
             Ok((Some(partitions::add(call, db, name, given, *if_new)?).filter(|_| listed.unwrap_or(true)),));
-        "append_partition" | "append_partition_with_environment_context" ["IEM"] (db: Name, name: Name, values: Texts) =>
+        "append_partition" | "append_partition_with_environment_context" ["IEM"]
+            (db: Name, name: Name, values: Texts) =>
             partitions::append(call, db, name, values);
         "append_partition_by_name" | "append_partition_by_name_with_environment_context" ["IEM"]
             (db: Name, name: Name, path: String) =>
             partitions::append(call, db, name, &partitions::name_of(&*call.table(db, name)?, path)?.0);
-        "alter_partition" | "alter_partition_with_environment_context" ["IM"] (db: Name, name: Name, given: HivePartition) =>
+        "append_partition_req" ["IEM"] (((), db, name, path, values): ((), Name, Name, Option<String>, Texts)) =>
+            match path {
+                Some(path) =>
+            partitions::append(call, db, name, &partitions::name_of(&*call.table(db, name)?, path)?.0),
+                None => partitions::append(call, db, name, values),
+            };
+        "alter_partition" | "alter_partition_with_environment_context" ["IM"]
+            (db: Name, name: Name, given: HivePartition) =>
             partitions::alter(call, db, name, from_ref(given));
         "alter_partitions" | "alter_partitions_with_environment_context" ["IM"]
             (db: Name, name: Name, given: Vec<HivePartition>) => partitions::alter(call, db, name, given);
@@ -203,6 +231,12 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         "drop_partition_by_name" | "drop_partition_by_name_with_environment_context" ["NM"]
             (db: Name, name: Name, path: String, files: bool, environment: Environment) => {
             let dropped = partitions::list(call, db, name, Choice::Path(path), None)?;
+            partitions::drop(call, dropped, *files, is_set(environment, "ifPurge")).map(|_| true)
+        };
+        "drop_partition_req" ["NM"] (((), db, name, path, values, files, environment):
+            ((), Name, Name, Option<String>, Texts, bool, Environment)) => {
+            let choice = path.as_deref().map_or(Choice::Exact(values), Choice::Path);
+            let dropped = partitions::list(call, db, name, choice, None)?;
             partitions::drop(call, dropped, *files, is_set(environment, "ifPurge")).map(|_| true)
         };
         "drop_partitions_req" ["NM"] ((db, name, (paths,), files, if_there, (), environment):
@@ -225,7 +259,8 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
             statistics::update(call, from_ref(report), false);
         "update_table_column_statistics_req" | "update_partition_column_statistics_req" ["NIM"]
             ((reports, merged): (Vec<Statistics>, bool)) => Ok((statistics::update(call, reports, *merged)?,));
-        "set_aggr_stats_for" ["NIM"] ((reports, merged): (Vec<Statistics>, bool)) => statistics::update(call, reports, *merged);
+        "set_aggr_stats_for" ["NIM"] ((reports, merged): (Vec<Statistics>, bool)) =>
+            statistics::update(call, reports, *merged);
         "delete_table_column_statistics" ["NMI"] (db: Name, name: Name, column: Option<Name>) =>
             statistics::delete(call, subject(db, name, None), column);
         "delete_partition_column_statistics" ["NMI"] (db: Name, name: Name, path: String, column: Option<Name>) =>

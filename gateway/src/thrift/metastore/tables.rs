@@ -41,7 +41,7 @@ pub fn names(call: &Call, database: &str, pattern: &str, kind: Option<&str>) -> 
     Ok(call.tables(database)?.into_iter().filter(is_wanted).map(|table| table.name.table).collect())
 }
 
-pub fn names_by_filter(call: &Call, database: &str, filter: &str) -> Result<Vec<String>> {
+pub fn names_by_filter(call: &Call, database: &str, filter: &str, most: usize) -> Result<Vec<String>> {
     const OWNER: &str = "hive_filter_field_owner__";
     const PROPERTY: &str = "hive_filter_field_params__";
     let mut keys = Vec::new();
@@ -57,7 +57,13 @@ pub fn names_by_filter(call: &Call, database: &str, filter: &str) -> Result<Vec<
             |key: &String| key.strip_prefix(PROPERTY).map_or(Some(&table.owner), |key| table.properties.get(key));
         filter.passes(&|index| value(keys.get(index)?).map(String::as_str))
     };
-    Ok(call.tables(&call.database(database)?.name)?.into_iter().filter(passes).map(|table| table.name.table).collect())
+    Ok(call
+        .tables(&call.database(database)?.name)?
+        .into_iter()
+        .filter(passes)
+        .take(most)
+        .map(|table| table.name.table)
+        .collect())
 }
 
 pub fn summaries(call: &Call, databases: &str, pattern: &str, kinds: &[String]) -> Result<Vec<Opaque>> {

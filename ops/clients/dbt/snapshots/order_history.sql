@@ -1,5 +1,5 @@
 {% snapshot order_history %}
-{{ config(target_schema='shop', unique_key='id', strategy='check', check_cols=['cups'], file_format='orc',
-          tbl_properties="('transactional'='true')") }}
+{{ config(target_schema='shop', unique_key='id', strategy='check', check_cols=['cups'], file_format='parquet',
+          tbl_properties={'transactional': 'true'}) }}
 select id, cups from raw.orders
 {% endsnapshot %}
