@@ -172,6 +172,7 @@ class Trial:
             script += self.table(f"for_{name}", form, columns) + self.written(f"from_{name}", form, columns)
             script += self.written(f"copy_{name}", TEXT, columns, f"for_{name}")
             script += filters(f"for_{name}") if form.family in ("orc", "parquet") else ""
+            script += filters(f"from_{name}") if name == "parquet_hive" else ""
         output = self.run(self.peers / ("hive" if peer == "hive" else "spark-sql"), script, "-S")
         filtered = answers(self.skep(filters("source")), "source")
         for form in formats:
@@ -186,7 +187,9 @@ class Trial:
                     answers(self.skep(filters(f"from_{name}")), f"from_{name}"),
                     filtered,
                 )
-                self.expect(f"{form.name} to {peer}, filtered", answers(output, f"for_{name}"), filtered)
+                # Hive 2 misses a short CHAR in Parquet, in its own files too.
+                theirs = answers(output, f"from_{name}") if name == "parquet_hive" else filtered
+                self.expect(f"{form.name} to {peer}, filtered", answers(output, f"for_{name}"), theirs)
 
     @contextlib.contextmanager
     def server(self, name: str, is_ready: Callable[[int], bool], *flags: str) -> Iterator[int]:

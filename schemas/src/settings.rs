@@ -164,6 +164,8 @@ declare! {
     COMPATIBILITY: String = "hive.compat", "0.12", "`latest` makes the quotient of two integers a DECIMAL.";
 
     FILE_FORMAT: String = "hive.default.fileformat", "TextFile", "The format of a table that is created with no STORED AS.";
+    VIEW_FILE_FORMAT: String = "hive.materializedview.fileformat", "ORC", "The same for materialized views.";
+    RCFILE_SERDE: String = "hive.default.rcfile.serde", "org.apache.hadoop.hive.serde2.columnar.LazyBinaryColumnarSerDe", "The SerDe of a table that is created as RCFILE and names none.";
     MANAGED_FILE_FORMAT: String = "hive.default.fileformat.managed", "none", "The same for managed tables alone; `none` leaves it to `hive.default.fileformat`.";
     IGNORE_MISSING: bool = "hive.exec.drop.ignorenonexistent", "true", "Let DROP succeed where there is nothing to drop.";
     CHECK_TYPE_CHANGES: bool = "hive.metastore.disallow.incompatible.col.type.changes", "true", "Refuse to give a column a type to which its own does not convert implicitly.";
@@ -313,7 +315,7 @@ impl Settings {
     pub fn strict(&self, check: &Setting<bool>) -> bool {
         match self.get(&MAPRED_MODE).as_str() {
             "" => self.get(check),
-            mode => mode != "nonstrict",
+            mode => mode.eq_ignore_ascii_case("strict"),
         }
     }
 

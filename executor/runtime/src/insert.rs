@@ -191,18 +191,14 @@ fn target(context: &Context, name: &TableTarget, listed: &[Ident]) -> Result<Tar
 
 fn listed_columns(target: &Target, listed: &[Ident]) -> Result<Vec<Column>> {
     let mut open: BTreeMap<&str, &Column> = target.fed.iter().map(|column| (&*column.name, column)).collect();
-    let mut take = |name: &Ident| {
+    let take = |name: &Ident| {
         open.remove(&*name.name).cloned().ok_or_else(|| {
             let error =
                 Error::invalid(format!("{} is listed twice, or is no column that the query can fill", name.name));
             error.suggest(&name.name, open.keys()).at(name.span)
         })
     };
-    let columns = listed.iter().map(&mut take).collect::<Result<_>>()?;
-    match target.dynamic().find(|key| open.contains_key(&*key.name)) {
-        Some(key) => Err(Error::invalid(format!("the column list lacks the dynamic partition key {}", key.name))),
-        None => Ok(columns),
-    }
+    listed.iter().map(take).collect()
 }
 
 fn partition_exists(context: &Context, target: &Target) -> Result<bool> {

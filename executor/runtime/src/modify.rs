@@ -8,7 +8,7 @@ use skep_planner::{Modification, Target};
 use skep_schemas::access::Privilege;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result, Table};
-use skep_warehouse::WriteMode;
+use skep_warehouse::{Operation, PartitionRange, WriteMode};
 
 use crate::context::Context;
 use crate::insert::{self, Place};
@@ -65,10 +65,18 @@ fn run(context: &mut Context, change: &Modification) -> Result<()> {
             Ok(())
         })?;
     }
-    let directories = affected.iter().filter_map(|file| Location(file.clone()).parent()).unique().collect_vec();
-    let files = context.snapshot.files_in(&directories)?.into_iter().flatten();
-    let files = files.filter(|file| affected.contains(&file.location.0)).unique_by(|file| file.location.clone());
-    let removals = commands::removals(&files.collect_vec());
+    let removals = if table.temporary && !affected.is_empty() {
+        // Its files are in the session's own catalog, which only operations on a table reach. So all are replaced.
+        let partitions = context.snapshot.partitions(table, &PartitionRange::default())?;
+        affected.extend(context.snapshot.files(table, &partitions)?.into_iter().flatten().map(|file| file.location.0));
+        let names = partitions.into_iter().map(|partition| partition.name).collect();
+        vec![Operation::Truncate { table: (**table).clone(), names }]
+    } else {
+        let directories = affected.iter().filter_map(|file| Location(file.clone()).parent()).unique().collect_vec();
+        let files = context.snapshot.files_in(&directories)?.into_iter().flatten();
+        let files = files.filter(|file| affected.contains(&file.location.0)).unique_by(|file| file.location.clone());
+        commands::removals(&files.collect_vec())
+    };
 
     let mut planner = context.planner();
     let rows = [Some(planner.rewritten(change, affected)?), planner.inserted(change)?];

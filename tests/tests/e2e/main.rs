@@ -5,6 +5,7 @@ mod check;
 mod cli;
 mod history;
 mod home;
+mod indexes;
 mod limits;
 #[allow(dead_code)]
 #[path = "../../examples/million.rs"]

@@ -11,7 +11,7 @@ use crate::call::{Call, apply};
 use crate::kernel::{Computed, Reader, Value, mismatch};
 use crate::registry::declare;
 use crate::types::decimal;
-use crate::{CallContext, Typed, time};
+use crate::{CallContext, TimeZone, Typed, time};
 
 declare! {
     /// Java's hash code of the values, by which tables of bucketing version 1 place rows.
@@ -25,7 +25,7 @@ declare! {
 
 /// The INT bucket number of a row.
 pub fn bucket(args: Vec<Typed>, version: BucketingVersion, count: u32) -> Result<Typed> {
-    let ctx = CallContext::default();
+    let ctx = CallContext { zone: TimeZone::system(), ..CallContext::default() };
     let hash = apply(if version == V1 { "hash" } else { "murmur_hash" }, args, &ctx)?;
     apply("bucket_of", [hash, Typed::int(count as i32)], &ctx)
 }
@@ -36,9 +36,9 @@ fn chain(hash: i32, next: i32) -> i32 {
 }
 
 fn hash(c: Call, version: BucketingVersion) -> Result<Typed> {
-    let types = c.types();
+    let (types, zone) = (c.types(), c.ctx.zone);
     c.kernel(HiveType::Int, move |b| {
-        let codes = together(&b.all_expanded()?, types.iter(), b.rows, version)?;
+        let codes = together(&b.all_expanded()?, types.iter(), b.rows, version, zone)?;
         Ok(std::sync::Arc::new(arrow::array::Int32Array::from(codes)))
     })
 }
@@ -48,10 +48,11 @@ fn together<'a>(
     types: impl Iterator<Item = &'a HiveType>,
     rows: usize,
     version: BucketingVersion,
+    zone: TimeZone,
 ) -> Computed<Vec<i32>> {
     let mut hashes = vec![0; rows];
     for (column, ty) in columns.iter().zip(types) {
-        hashes.iter_mut().zip(codes(column, ty, version)?).for_each(|(hash, code)| *hash = chain(*hash, code));
+        hashes.iter_mut().zip(codes(column, ty, version, zone)?).for_each(|(hash, code)| *hash = chain(*hash, code));
     }
     Ok(hashes)
 }
@@ -75,7 +76,7 @@ fn built(parts: &[i32]) -> i32 {
     parts.iter().fold(17i32, |hash, part| hash.wrapping_mul(37).wrapping_add(*part))
 }
 
-fn codes(array: &ArrayRef, ty: &HiveType, version: BucketingVersion) -> Computed<Vec<i32>> {
+fn codes(array: &ArrayRef, ty: &HiveType, version: BucketingVersion, zone: TimeZone) -> Computed<Vec<i32>> {
     use HiveType::*;
     let int = move |value: i32| if version == V1 { value } else { murmur(&value.to_be_bytes()) };
     let members = |array: &ArrayRef| {
@@ -103,29 +104,37 @@ fn codes(array: &ArrayRef, ty: &HiveType, version: BucketingVersion) -> Computed
         (Varchar(_) | Char(_) | Binary, V1) => each(array, |bytes| signed_bytes(1, bytes)),
         (String | Varchar(_) | Char(_) | Binary, V2) => each(array, murmur),
         (Decimal(_, scale), _) => each(array, |x| decimal_code(decimal::normalize(x, *scale), version)),
-        (Timestamp | TimestampLocal, V1) => each(array, |at| halves(time::split(at).0 << 30 | time::split(at).1)),
+        (Timestamp | TimestampLocal, V1) => {
+            // This hash is Hive 2's, to which a timestamp was the instant that it names in the machine's zone.
+            let zone = if *ty == Timestamp { zone } else { TimeZone::default() };
+            each(array, |clock| {
+                let (seconds, nanos) = time::split(zone.instant_of(clock));
+                halves(seconds << 30 | nanos)
+            })
+        }
         (Timestamp | TimestampLocal, V2) => each(array, |at| murmur(&timestamp_bytes(at))),
         (IntervalDayTime, _) => {
             let second = i128::from(time::NANOS);
             each(array, |nanos: i128| int(built(&[halves((nanos / second) as i64), (nanos % second) as i32])))
         }
         (Array(element), _) => {
-            let codes = codes(elements()?, element, version)?;
+            let codes = codes(elements()?, element, version, zone)?;
             each(array, |slots: Range<usize>| codes[slots].iter().copied().fold(0, chain))
         }
         (Map(key, value), _) => {
             let entries = members(elements()?)?;
-            let (keys, values) = (codes(&entries[0], key, version)?, codes(&entries[1], value, V1)?);
+            let (keys, values) = (codes(&entries[0], key, version, zone)?, codes(&entries[1], value, V1, zone)?);
             each(array, |slots: Range<usize>| slots.map(|slot| keys[slot] ^ values[slot]).fold(0, i32::wrapping_add))
         }
         (Struct(fields), _) => {
-            together(&members(array)?, fields.iter().map(|field| &field.ty), array.len(), version).map(unless_null)
+            together(&members(array)?, fields.iter().map(|field| &field.ty), array.len(), version, zone)
+                .map(unless_null)
         }
         (Union(types), _) => {
             // All members but one are NULL.
             let mut sums = vec![0; array.len()];
             for (member, ty) in members(array)?[1..].iter().zip(types) {
-                sums.iter_mut().zip(codes(member, ty, version)?).for_each(|(sum, code)| *sum |= code);
+                sums.iter_mut().zip(codes(member, ty, version, zone)?).for_each(|(sum, code)| *sum |= code);
             }
             Ok(unless_null(sums))
         }

@@ -1,8 +1,8 @@
 //! From ROW FORMAT and STORED AS to the classes and properties that the catalog keeps.
 
 use skep_hiveql::ast::{FileFormat, RowFormat, StorageClauses};
-use skep_schemas::{Column, Error, Result, Settings, Storage, Table, settings};
-use skep_storage::{AVRO, Classes, SCHEMA_FETCHED, SCHEMA_LITERAL, SCHEMA_URL, TEXTFILE};
+use skep_schemas::{Column, Error, Result, Settings, Storage, Table, TableKind, settings};
+use skep_storage::{AVRO, Classes, RCFILE, SCHEMA_FETCHED, SCHEMA_LITERAL, SCHEMA_URL, TEXTFILE};
 
 use crate::context::Context;
 
@@ -23,20 +23,27 @@ pub(crate) fn storage(
     Ok(storage)
 }
 
-/// The session's default format, unless the clauses say otherwise.
+/// The session's default format for such a table, unless the clauses say otherwise.
 pub(super) fn table_storage(
     settings: &Settings,
     clauses: &StorageClauses,
     columns: Vec<Column>,
-    external: bool,
+    kind: TableKind,
 ) -> Result<Storage> {
-    let managed = Some(settings.get(&settings::MANAGED_FILE_FORMAT))
-        .filter(|name| !external && !name.eq_ignore_ascii_case("none"));
-    let mut storage = match clauses.file_format {
-        Some(_) => TEXTFILE.storage(columns),
-        None => Classes::named(&managed.unwrap_or_else(|| settings.get(&settings::FILE_FORMAT)))?.storage(columns),
+    let own = match kind {
+        TableKind::Managed => Some(settings.get(&settings::MANAGED_FILE_FORMAT)),
+        TableKind::MaterializedView => Some(settings.get(&settings::VIEW_FILE_FORMAT)),
+        _ => None,
     };
-    apply(&mut storage, clauses.row_format.as_ref(), clauses.file_format.as_ref())?;
+    let default =
+        own.filter(|name| !name.eq_ignore_ascii_case("none")).unwrap_or_else(|| settings.get(&settings::FILE_FORMAT));
+    let mut storage =
+        if clauses.file_format.is_some() { &TEXTFILE } else { Classes::named(&default)? }.storage(columns);
+    apply(&mut storage, None, clauses.file_format.as_ref())?;
+    if storage.serde == RCFILE.serde {
+        storage.serde = settings.get(&settings::RCFILE_SERDE);
+    }
+    apply(&mut storage, clauses.row_format.as_ref(), None)?;
     Ok(storage)
 }
 

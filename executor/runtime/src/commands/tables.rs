@@ -40,7 +40,8 @@ pub(super) fn create(context: &mut Context, statement: &CreateTable) -> Result<(
         return if statement.if_not_exists { Ok(()) } else { Err(taken(&name).at(statement.name.span)) };
     }
     let settings = &context.session.settings;
-    let storage = formats::table_storage(settings, &statement.storage, statement.columns.clone(), statement.external)?;
+    let kind = if statement.external { TableKind::External } else { TableKind::Managed };
+    let storage = formats::table_storage(settings, &statement.storage, statement.columns.clone(), kind)?;
     let mut table = Table { temporary: statement.temporary, ..new_table(context, name, TableKind::Managed, storage) };
     if let Some(model) = &statement.like {
         copy_definition(&*context.table(model)?, &mut table, statement)?;

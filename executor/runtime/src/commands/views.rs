@@ -44,7 +44,12 @@ pub(super) fn create(context: &mut Context, statement: &CreateView) -> Result<()
     }
 
     let mut view = if statement.materialized {
-        let storage = formats::table_storage(&context.session.settings, &statement.storage, columns, false)?;
+        let storage = formats::table_storage(
+            &context.session.settings,
+            &statement.storage,
+            columns,
+            TableKind::MaterializedView,
+        )?;
         tables::new_table(context, name, TableKind::MaterializedView, storage)
     } else {
         let (serde, input_format, output_format, serde_properties) = Default::default();

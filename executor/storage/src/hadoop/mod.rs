@@ -1,7 +1,7 @@
 //! Hadoop's containers, SequenceFile and RCFile. They only hold bytes, of rows or of single values; a SerDe gives
 //! those their meaning.
 
-mod lazy_binary;
+pub(crate) mod lazy_binary;
 mod rcfile;
 mod sequence;
 

@@ -22,6 +22,8 @@ use crate::writer::{Appender, Encoder, Sink};
 use crate::{BATCH_ROWS, Batches, Checked, ColumnRange, DataFile, Layout, Split, Strays};
 
 const NAME: &str = "RCFile";
+const TEXT_SERDE: &str = "ColumnarSerDe";
+const BINARY_SERDE: &str = "LazyBinaryColumnarSerDe";
 const COLUMN_COUNT: &str = "hive.io.rcfile.column.number";
 const GROUP_BYTES: usize = 4 << 20;
 
@@ -141,8 +143,8 @@ impl Groups {
 impl RcFile {
     pub fn new(layout: &Layout) -> Result<Self> {
         let dialect = match simple_name(&layout.serde) {
-            "ColumnarSerDe" => Some(Dialect::new(layout)?),
-            "LazyBinaryColumnarSerDe" => None,
+            TEXT_SERDE => Some(Dialect::new(layout)?),
+            BINARY_SERDE => None,
             other => {
                 let error = Error::invalid(format!("an RCFile cannot hold the rows of {other}"));
                 return Err(error.hint("use ColumnarSerDe or LazyBinaryColumnarSerDe"));
@@ -170,7 +172,15 @@ impl RcFile {
                 _ => {}
             }
         }
-        lazy_binary::parse(block, cells, &column.ty)
+        lazy_binary::parse(block, cells, &column.ty).map_err(|cause| {
+            let error = Error::data(format!(
+                "{} does not hold {} as {BINARY_SERDE} writes it: {cause}",
+                column.name, column.ty
+            ));
+            io::Error::other(
+                error.hint(format!("declare the types that the file was written with, or try {TEXT_SERDE}")),
+            )
+        })
     }
 }
 
@@ -216,8 +226,22 @@ impl Format for RcFile {
         Ok(Arc::new(RcSink { format: self.clone(), file: Writer::new(file, header.encode())? }))
     }
 
-    fn check(&self, file: &DataFile, _: &Path) -> Result<Checked> {
-        self.layout.checked(file, || Ok(Vec::new()))
+    /// Nothing in a file says which SerDe wrote it, and installations of Hive differ in the one that RCFILE stands for.
+    fn check(&self, file: &DataFile, cleaned: &Path) -> Result<Checked> {
+        let own = self.layout.checked(file, || Ok(Vec::new()));
+        let mut other = (*self.layout).clone();
+        TEXT_SERDE.clone_into(&mut other.serde);
+        if own.is_ok() || !other.checked(file, || Ok(Vec::new())).is_ok_and(|checked| checked.warnings.is_empty()) {
+            return own;
+        }
+        let (copy, columns) = (self.layout.create(cleaned)?, Vec::from_iter(0..other.columns().len()));
+        let mut part = copy.part();
+        for split in other.splits(file)? {
+            other.read(&split, &columns, &[], &Arc::default())?.try_for_each(|batch| part.write(&batch?))?;
+        }
+        part.flush()?;
+        let warning = format!("{} holds the rows of {TEXT_SERDE}, and was converted to the table's SerDe", file.name);
+        Ok(Checked { statistics: Some(copy.finish()?), warnings: vec![warning], cleaned: true })
     }
 }
 

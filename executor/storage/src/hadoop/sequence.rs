@@ -6,11 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use bytes::Bytes;
 use skep_schemas::{Error, Result};
 
 use super::{ESCAPE, Header, has_record, lazy_binary, put_counted, read_length};
-use crate::arrays::{Cell, portions};
+use crate::arrays::Cell;
 use crate::classes::simple_name;
 use crate::layout::Format;
 use crate::split::{Offsets, Projection, internal};
@@ -115,16 +114,8 @@ impl SequenceFile {
         if let Some(text) = &self.text {
             return text.parse_records(name, rows.bytes, &rows.ends, wanted, strays).map_err(io::Error::other);
         }
-        let (cells, block) = (Vec::from_iter(rows.cells()), Bytes::from(rows.bytes));
-        let needed = wanted.columns.iter().map(|(index, _)| index + 1).max().unwrap_or(0);
-        let types: Vec<_> = self.layout.columns()[..needed].iter().map(|column| &column.ty).collect();
-        let batch = |rows: std::ops::Range<usize>| {
-            let fields = lazy_binary::fields(&block, &cells[rows.clone()], &types)?;
-            let arrays =
-                wanted.columns.iter().map(|(index, _)| lazy_binary::parse(&block, &fields[*index], types[*index]));
-            wanted.batch(arrays.collect::<io::Result<_>>()?, rows.len()).map_err(io::Error::other)
-        };
-        portions(cells.len()).map(batch).collect()
+        let cells = Vec::from_iter(rows.cells());
+        lazy_binary::parse_rows(&rows.bytes.into(), &cells, self.layout.columns(), wanted)
     }
 }
 
@@ -232,13 +223,7 @@ impl Encoder for Block {
             return text.write_records(batch, bytes, ends);
         }
         self.summary.add(batch);
-        let fields = batch.columns().iter().zip(layout.columns().iter().map(|column| &column.ty));
-        let write = lazy_binary::fields_writer(fields);
-        for row in 0..batch.num_rows() {
-            write(row, bytes);
-            ends.push(bytes.len());
-            bytes.push(b'\n');
-        }
+        lazy_binary::write_rows(batch, layout.columns(), bytes, |end| ends.push(end));
         Ok(())
     }
 

@@ -28,8 +28,9 @@ use self::dialect::Encoding;
 use self::fields::Fields;
 use self::lines::Blocks;
 use self::serdes::Serde;
-use crate::arrays::portions;
+use crate::arrays::{Cell, portions};
 use crate::codec::Codec;
+use crate::hadoop::lazy_binary;
 use crate::layout::Format;
 use crate::split::{Offsets, Projection};
 use crate::writer::{Appender, Sink};
@@ -112,7 +113,12 @@ impl Text {
         misses: &mut [Misses],
     ) -> Result<Vec<RecordBatch>> {
         if let Serde::Json { lenient } = self.serde {
-            return serdes::json::parse(name, &block, projection, &self.dialect, lenient, misses);
+            return serdes::json::parse(name, block, projection, &self.dialect, lenient, misses);
+        }
+        if let Serde::Binary = self.serde {
+            let rows = fields::lines(&block, ends).map(|line| Cell::of(&block[line], &block));
+            let batches = lazy_binary::parse_rows(&block, &Vec::from_iter(rows), self.layout.columns(), projection);
+            return batches.map_err(|cause| in_file(name, Error::data(cause.to_string())));
         }
         let block = self.serde.split(block, ends, &self.dialect, fields).map_err(|error| in_file(name, error))?;
         let wants_text = projection.columns.iter().any(|(_, column)| holds_text(&column.ty));
@@ -162,6 +168,9 @@ impl Format for Text {
     }
 
     fn check(&self, file: &DataFile, cleaned: &Path) -> Result<Checked> {
-        check::check(self, file, cleaned)
+        match self.serde {
+            Serde::Binary => self.layout.checked(file, || Ok(Vec::new())),
+            _ => check::check(self, file, cleaned),
+        }
     }
 }

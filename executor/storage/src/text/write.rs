@@ -111,6 +111,16 @@ impl Text {
         if let Serde::Json { .. } = self.serde {
             return json::write(batch, columns, &dialect.zone, out, mark);
         }
+        if let Serde::Binary = self.serde {
+            let start = out.len();
+            crate::hadoop::lazy_binary::write_rows(batch, columns, out, mark);
+            if memchr::memchr2_iter(b'\n', b'\r', &out[start..]).count() > batch.num_rows() {
+                let error =
+                    Error::data("a row of LazyBinarySerDe holds the byte of a line end, and would be cut in two");
+                return Err(error.hint("store the table as SEQUENCEFILE"));
+            }
+            return Ok(());
+        }
         if let Serde::Regex(_) = self.serde {
             return Err(Error::invalid("a table with RegexSerDe can only be read").hint("LOAD files into it"));
         }

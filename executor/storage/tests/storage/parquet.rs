@@ -175,3 +175,52 @@ fn a_damaged_file_is_read_or_named_in_an_error() {
         }
     }
 }
+
+#[test]
+fn lzo_pages_are_read() {
+    use parquet::column::page::{CompressedPage, Page, PageWriter};
+    use parquet::file::metadata::ColumnChunkMetaData;
+    use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
+
+    // Hadoop's codec gives a block's plain length, and then its pieces, each after its own length.
+    let plain: Vec<u8> = (0..1000_i32).flat_map(|n| (n / 10).to_le_bytes()).collect();
+    let mut framed = (plain.len() as u32).to_be_bytes().to_vec();
+    for piece in plain.chunks(2500).map(|piece| lzokay::compress::compress(piece).unwrap()) {
+        framed.extend((piece.len() as u32).to_be_bytes().into_iter().chain(piece));
+    }
+    let (encoding, levels) = (parquet::basic::Encoding::PLAIN, parquet::basic::Encoding::RLE);
+    let (buf, num_values, statistics) = (framed.into(), 1000, None);
+    let page = Page::DataPage {
+        buf,
+        num_values,
+        encoding,
+        def_level_encoding: levels,
+        rep_level_encoding: levels,
+        statistics,
+    };
+    let mut chunk = TrackedWrite::new(Vec::new());
+    SerializedPageWriter::new(&mut chunk).write_page(CompressedPage::new(page, plain.len())).unwrap();
+    let chunk = bytes::Bytes::from(chunk.into_inner().unwrap());
+
+    let schema = parquet::schema::parser::parse_message_type("message m { required int32 N; }").unwrap();
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let metadata = ColumnChunkMetaData::builder(writer.schema_descr().column(0))
+        .set_compression(parquet::basic::Compression::LZO)
+        .set_num_values(1000)
+        .set_total_compressed_size(chunk.len() as i64);
+    let close = parquet::column::writer::ColumnCloseResult {
+        bytes_written: chunk.len() as u64,
+        rows_written: 1000,
+        metadata: metadata.build().unwrap(),
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    };
+    let mut group = writer.next_row_group().unwrap();
+    group.append_column(&chunk, close).unwrap();
+    group.close().unwrap();
+
+    let (folder, table) = (tempfile::tempdir().unwrap(), layout(&PARQUET, "n int", &[]));
+    let file = crate::saved(folder.path(), "lzo", &writer.into_inner().unwrap());
+    assert_eq!(printed(&table, &read(&table, &file).unwrap()), Vec::from_iter((0..1000).map(|n| (n / 10).to_string())));
+}

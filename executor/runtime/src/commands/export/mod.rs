@@ -88,7 +88,9 @@ pub(super) fn import(
                 .properties
                 .clone()
                 .into_iter()
-                .filter(|(key, _)| !LEFT_BEHIND.contains(&key.as_str()))
+                .filter(|(key, _)| {
+                    !(LEFT_BEHIND.contains(&key.as_str()) || external && key.starts_with("transactional"))
+                })
                 .collect();
             table.properties.extend(external.then(|| (tables::EXTERNAL.to_owned(), "TRUE".to_owned())));
             table.location = Some(match &location {

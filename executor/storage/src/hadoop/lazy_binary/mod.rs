@@ -6,5 +6,5 @@
 mod read;
 mod write;
 
-pub use read::{fields, parse};
-pub use write::{fields_writer, writer};
+pub use read::{parse, parse_rows};
+pub use write::{write_rows, writer};

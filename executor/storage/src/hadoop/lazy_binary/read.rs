@@ -3,16 +3,17 @@
 use std::io;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int8Array, NullArray};
+use arrow::array::{ArrayRef, Int8Array, NullArray, RecordBatch};
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use bytes::Bytes;
 use skep_functions::decimal;
 use skep_functions::time::{in_range, join};
-use skep_schemas::HiveType;
+use skep_schemas::{Column, HiveType};
 
-use crate::arrays::{Cell, booleans, lists, maps, presence, primitives, strings, structs};
+use crate::arrays::{Cell, booleans, lists, maps, portions, presence, primitives, strings, structs};
+use crate::split::Projection;
 use crate::wire::{Input, big_integer, corrupt, length};
 
 /// The bytes of the next value, without the length before them.
@@ -63,8 +64,24 @@ pub(super) fn reverse_digits(mut digits: i64) -> i64 {
     reversed
 }
 
+pub fn parse_rows(
+    block: &Bytes,
+    rows: &[Cell],
+    columns: &[Column],
+    wanted: &Projection,
+) -> io::Result<Vec<RecordBatch>> {
+    let needed = wanted.columns.iter().map(|(index, _)| index + 1).max().unwrap_or(0);
+    let types: Vec<_> = columns[..needed].iter().map(|column| &column.ty).collect();
+    let batch = |range: std::ops::Range<usize>| {
+        let fields = fields(block, &rows[range.clone()], &types)?;
+        let arrays = wanted.columns.iter().map(|(index, _)| parse(block, &fields[*index], types[*index]));
+        wanted.batch(arrays.collect::<io::Result<_>>()?, range.len()).map_err(io::Error::other)
+    };
+    portions(rows.len()).map(batch).collect()
+}
+
 /// The cells of the first fields of each struct. Fields that were added after it was written are missing.
-pub fn fields(block: &[u8], cells: &[Cell], types: &[&HiveType]) -> io::Result<Vec<Vec<Cell>>> {
+fn fields(block: &[u8], cells: &[Cell], types: &[&HiveType]) -> io::Result<Vec<Vec<Cell>>> {
     let mut fields = vec![vec![Cell::MISSING; cells.len()]; types.len()];
     for (row, cell) in cells.iter().enumerate() {
         let mut rest = cell.text(block).unwrap_or_default();
@@ -106,11 +123,17 @@ fn items<const N: usize>(
 pub fn parse(block: &Bytes, cells: &[Cell], ty: &HiveType) -> io::Result<ArrayRef> {
     macro_rules! each {
         ($arrow:ty, $rest:ident => $value:expr) => {
-            return primitives::<$arrow>(block, cells, ty, |mut $rest| Ok($value))
+            return primitives::<$arrow>(block, cells, ty, |mut $rest| {
+                let value = $value;
+                if $rest.is_empty() { Ok(value) } else { Err(corrupt(format!("a value in it is no {ty}"))) }
+            })
         };
     }
     let nested = match ty {
         HiveType::Void => return Ok(Arc::new(NullArray::new(cells.len()))),
+        HiveType::Boolean if cells.iter().any(|cell| !matches!(cell.text(block), None | Some([0 | 1]))) => {
+            return Err(corrupt("a value in it is no boolean"));
+        }
         HiveType::Boolean => return Ok(booleans(block, cells)),
         HiveType::TinyInt => each!(Int8Type, rest => Some(rest.byte()? as i8)),
         HiveType::SmallInt => each!(Int16Type, rest => Some(i16::from_be_bytes(rest.array()?))),

@@ -1,13 +1,13 @@
 //! Encoding the values of arrays, a row at a time.
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use skep_functions::text::write_char;
 use skep_functions::time::{NANOS, split};
-use skep_schemas::HiveType;
+use skep_schemas::{Column, HiveType};
 
 use super::read::reverse_digits;
 use crate::arrays::{put_viewed, views_of};
@@ -38,7 +38,17 @@ impl<'a> Member<'a> {
     }
 }
 
-pub fn fields_writer<'a>(fields: impl Iterator<Item = (&'a ArrayRef, &'a HiveType)>) -> Write<'a> {
+/// Appends each row with a line end after it, and tells `mark` where that goes.
+pub fn write_rows(batch: &RecordBatch, columns: &[Column], out: &mut Vec<u8>, mut mark: impl FnMut(usize)) {
+    let write = fields_writer(batch.columns().iter().zip(columns.iter().map(|column| &column.ty)));
+    for row in 0..batch.num_rows() {
+        write(row, out);
+        mark(out.len());
+        out.push(b'\n');
+    }
+}
+
+fn fields_writer<'a>(fields: impl Iterator<Item = (&'a ArrayRef, &'a HiveType)>) -> Write<'a> {
     let fields = Member::all(fields);
     Box::new(move |row, out| {
         for eight in fields.chunks(8) {

@@ -1,8 +1,14 @@
 //! JsonSerDe: one object a line, whose keys name columns in any case.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use bytes::Bytes;
+use hashbrown::HashMap;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use skep_functions::TimeZone;
 use skep_functions::text::Printer;
@@ -13,42 +19,101 @@ use crate::split::Projection;
 use crate::strays::quote;
 use crate::text::columns::{ColumnParser, Misses};
 use crate::text::dialect::Dialect;
+use crate::text::fields::lines;
 
 /// Values stay text until their column's type is known, so that a decimal loses no digit.
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
-fn fold_keys(object: Object) -> Object {
-    object.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect()
+/// Sorts the members of objects into columns, by their names.
+struct Members<'a, 'n> {
+    names: &'n [&'n str],
+    places: HashMap<&'n str, usize>,
+    columns: Vec<Vec<Option<&'a RawValue>>>,
+    row: usize,
+}
+
+impl<'a, 'n> Members<'a, 'n> {
+    fn new(names: &'n [&'n str], rows: usize) -> Self {
+        let places = names.iter().copied().zip(0..).collect();
+        Self { names, places, columns: vec![vec![None; rows]; names.len()], row: 0 }
+    }
+
+    /// Text that is no object leaves its row NULL.
+    fn add(&mut self, row: usize, text: &'a str) -> serde_json::Result<()> {
+        let mut json = serde_json::Deserializer::from_str(text);
+        self.row = row;
+        let outcome = json.deserialize_map(&mut *self).and_then(|()| json.end());
+        outcome.inspect_err(|_| self.columns.iter_mut().for_each(|column| column[row] = None))
+    }
+
+    fn column(&self, name: &str) -> &[Option<&'a RawValue>] {
+        self.places.get(name).map_or(&[], |place| &self.columns[*place])
+    }
+}
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Visitor<'a> for &mut Members<'a, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut members: M) -> Result<(), M::Error> {
+        // Members mostly come in the order of the columns.
+        let mut next = 0;
+        while let Some((Key(key), value)) = members.next_entry()? {
+            let place = (self.places.len() == self.names.len() && self.names.get(next) == Some(&&*key)).then_some(next);
+            let is_lower = || !key.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii());
+            let look_up =
+                || self.places.get(&*if is_lower() { Cow::from(&*key) } else { key.to_lowercase().into() }).copied();
+            if let Some(place) = place.or_else(look_up) {
+                (self.columns[place][self.row], next) = (Some(value), place + 1);
+            }
+        }
+        Ok(())
+    }
 }
 
 pub fn parse(
     name: &str,
-    block: &[u8],
+    block: Bytes,
     projection: &Projection,
     dialect: &Dialect,
     lenient: bool,
     misses: &mut [Misses],
 ) -> Result<Vec<RecordBatch>> {
-    let text = String::from_utf8_lossy(block);
-    let object = |line| match serde_json::from_str(line) {
-        Ok(object) => Ok(fold_keys(object)),
-        Err(_) if lenient || line.trim().is_empty() => Ok(Object::new()),
-        Err(cause) => {
-            Err(Error::data(format!("{name} has a line that is no JSON object ({cause}): {}", quote(line.as_bytes())))
-                .hint(
-                    "JsonSerDe reads one object a line; the SerDe property ignore.malformed.json=true skips the rest",
-                ))
-        }
+    let Ok(text) = simdutf8::basic::from_utf8(&block) else {
+        return parse(name, String::from_utf8_lossy(&block).into_owned().into(), projection, dialect, lenient, misses);
     };
-    let objects = text.split_terminator('\n').map(object).collect::<Result<Vec<_>>>()?;
+    let lines: Vec<&str> = lines(&block, None).map(|line| &text[line]).collect();
+    let names: Vec<&str> = projection.columns.iter().map(|(_, column)| column.name.as_str()).collect();
+    let source = Source { parser: ColumnParser::new(block.clone(), dialect, true), block: &block, dialect };
     let batch = |rows: std::ops::Range<usize>| {
-        let arrays = projection.columns.iter().zip(misses.iter_mut()).map(|((_, column), misses)| {
-            let values: Vec<_> = objects[rows.clone()].iter().map(|object| object.get(&column.name).copied()).collect();
-            array(&values, &column.ty, dialect, misses)
-        });
+        let mut members = Members::new(&names, rows.len());
+        for (row, line) in lines[rows.clone()].iter().enumerate() {
+            if let Some(cause) = members.add(row, line).err().filter(|_| !lenient && !line.trim().is_empty()) {
+                let message = format!("{name} has a line that is no JSON object ({cause}): {}", quote(line.as_bytes()));
+                let hint =
+                    "JsonSerDe reads one object a line; the SerDe property ignore.malformed.json=true skips the rest";
+                return Err(Error::data(message).hint(hint));
+            }
+        }
+        let arrays = projection.columns.iter().zip(misses.iter_mut());
+        let arrays =
+            arrays.map(|((_, column), misses)| array(members.column(&column.name), &column.ty, &source, misses));
         projection.batch(arrays.collect::<Result<_>>()?, rows.len())
     };
-    portions(objects.len()).map(batch).collect()
+    portions(lines.len()).map(batch).collect()
+}
+
+/// The block that values lie in.
+struct Source<'a> {
+    block: &'a [u8],
+    parser: ColumnParser<'a>,
+    dialect: &'a Dialect,
 }
 
 /// Each value as a `T`. One of another shape is a miss.
@@ -68,29 +133,33 @@ fn offsets(lengths: impl Iterator<Item = usize>) -> Vec<i32> {
     std::iter::once(0).chain(ends).collect()
 }
 
-fn array(values: &[Option<&RawValue>], ty: &HiveType, dialect: &Dialect, misses: &mut Misses) -> Result<ArrayRef> {
+fn array<'a>(values: &[Option<&'a RawValue>], ty: &HiveType, source: &Source, misses: &mut Misses) -> Result<ArrayRef> {
     match ty {
         HiveType::Array(element) => {
             let rows = shaped::<Vec<&RawValue>>(values, misses);
             let items: Vec<_> = rows.iter().flatten().flatten().map(|item| Some(*item)).collect();
             let offsets = offsets(rows.iter().map(|row| row.as_ref().map_or(0, Vec::len)));
-            lists(offsets, array(&items, element, dialect, misses)?, rows.iter().map(Option::is_some).collect())
+            lists(offsets, array(&items, element, source, misses)?, rows.iter().map(Option::is_some).collect())
         }
         HiveType::Map(key, value) => {
             let rows = shaped::<Object>(values, misses);
             let entries = || rows.iter().flatten().flatten();
-            let keys = primitives(entries().map(|(key, _)| Some(key.clone())), key, dialect, misses)?;
-            let values = array(&entries().map(|(_, value)| Some(*value)).collect::<Vec<_>>(), value, dialect, misses)?;
+            let keys = primitives(entries().map(|(key, _)| Some(key.clone())), key, source.dialect, misses)?;
+            let values = array(&entries().map(|(_, value)| Some(*value)).collect::<Vec<_>>(), value, source, misses)?;
             let offsets = offsets(rows.iter().map(|row| row.as_ref().map_or(0, Object::len)));
             maps(offsets, keys, values, rows.iter().map(Option::is_some).collect())
         }
         HiveType::Struct(fields) => {
-            let rows: Vec<_> = shaped::<Object>(values, misses).into_iter().map(|row| row.map(fold_keys)).collect();
-            let member = |field: &StructField| {
-                let values: Vec<_> = rows.iter().map(|row| row.as_ref()?.get(&field.name).copied()).collect();
-                array(&values, &field.ty, dialect, misses)
+            let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+            let mut members = Members::new(&names, values.len());
+            let is_object = |(row, value): (usize, &Option<&'a RawValue>)| {
+                value.is_some_and(|value| {
+                    members.add(row, value.get()).inspect_err(|_| misses.add(value.get().as_bytes(), row)).is_ok()
+                })
             };
-            structs(ty, fields.iter().map(member).collect::<Result<_>>()?, rows.iter().map(Option::is_some).collect())
+            let present = values.iter().enumerate().map(is_object).collect();
+            let member = |field: &StructField| array(members.column(&field.name), &field.ty, source, misses);
+            structs(ty, fields.iter().map(member).collect::<Result<_>>()?, present)
         }
         HiveType::Union(_) => Err(Error::unsupported("JsonSerDe cannot read a UNIONTYPE")),
         _ => {
@@ -99,7 +168,16 @@ fn array(values: &[Option<&RawValue>], ty: &HiveType, dialect: &Dialect, misses:
                 string if string.starts_with('"') => serde_json::from_str(string).ok(),
                 other => Some(other.to_owned()),
             };
-            primitives(values.iter().map(text), ty, dialect, misses)
+            // Unless a string has an escape, the values are read where they lie.
+            let cell = |value: &Option<&RawValue>| match value.map_or(&b"null"[..], |value| value.get().as_bytes()) {
+                b"null" => Some(Cell::MISSING),
+                [b'"', inside @ .., b'"'] => (!inside.contains(&b'\\')).then(|| Cell::of(inside, source.block)),
+                other => Some(Cell::of(other, source.block)),
+            };
+            match values.iter().map(cell).collect::<Option<Vec<Cell>>>() {
+                Some(cells) => source.parser.parse(&cells, ty, 1, misses),
+                None => primitives(values.iter().map(text), ty, source.dialect, misses),
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The SerDes that read text. All but JSON only cut a line into fields their own way, and share the column parser.
+//! The SerDes that read text. All but JSON and LazyBinary only cut a line into fields their own way, and share the column parser.
 
 pub mod csv;
 pub mod json;
@@ -26,6 +26,8 @@ pub enum Serde {
     /// OpenCSVSerde.
     Csv(csv::Quoting),
     Regex(Arc<Regex>),
+    /// LazyBinarySerDe, whose rows are lines only while none of their bytes is a line end.
+    Binary,
     /// With `lenient`, a line that is not JSON is a row of NULLs.
     Json {
         lenient: bool,
@@ -41,6 +43,7 @@ impl Serde {
         match simple_name(&layout.serde) {
             "LazySimpleSerDe" | "MetadataTypedColumnsetSerDe" | "DelimitedJSONSerDe" => Ok(Self::Delimited),
             "MultiDelimitSerDe" => Ok(Self::MultiDelimited(required("field.delim")?.to_owned())),
+            "LazyBinarySerDe" => Ok(Self::Binary),
             "OpenCSVSerde" => Ok(Self::Csv(csv::Quoting::new(layout))),
             "RegexSerDe" => regex(required("input.regex")?, layout).map(Arc::new).map(Self::Regex),
             "JsonSerDe" => Ok(Self::Json { lenient: layout.flag("ignore.malformed.json") }),
@@ -95,7 +98,7 @@ impl Serde {
                         (1..regex.groups()).for_each(|group| field(groups.get(group).map(|range| &line[range])));
                     }
                 }
-                Self::Delimited | Self::Json { .. } => {}
+                Self::Delimited | Self::Json { .. } | Self::Binary => {}
             }
             fields.end_line();
         }
