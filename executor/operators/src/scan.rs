@@ -17,7 +17,7 @@ use skep_storage::{ColumnRange, Layout, Split, Strays};
 use crate::batches::Batches;
 use crate::{IntoEngine, batch};
 
-const FILES_AHEAD: usize = 8;
+const FILES_AHEAD: usize = 16;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Scan {

@@ -57,7 +57,7 @@ pub use paths::Paths;
 pub use retention::retention_of;
 pub use scratch::Scratch;
 pub use sharing::Packed;
-pub use skep_filesystem::{Config, Kind, Source, Stamp, Status};
+pub use skep_filesystem::{Config, Kind, Source, Stamp, Status, side_by_side};
 pub use skep_metastore::PartitionRange;
 pub use snapshot::{DataFile, Snapshot};
 

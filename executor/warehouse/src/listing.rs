@@ -153,7 +153,7 @@ impl<'a> Lister<'a> {
             Result::<_>::Ok(())
         };
         if level.len() >= DIRECTORIES_A_PAGE {
-            let mut above = std::iter::successors(level[0].parent(), Location::parent);
+            let mut above = std::iter::successors(Some(level[0].clone()), Location::parent);
             let common = above.find(|above| level.iter().all(|root| root.below(above).is_some()));
             common.iter().for_each(|common| _ = deep(common, level.len() / DIRECTORIES_A_PAGE));
         }

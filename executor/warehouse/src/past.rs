@@ -27,6 +27,17 @@ pub(crate) fn is_visible(location: &Location, root: &Location) -> bool {
     !location.below(root).is_some_and(|path| path.split('/').any(is_hidden))
 }
 
+/// Why a file in this state is nowhere.
+pub(crate) fn lost(location: &Location, state: Option<FileState>) -> Error {
+    match state {
+        Some(FileState::Displaced(version)) => {
+            Error::data(format!("{location}, which version {} displaced, has expired", version.0))
+                .hint("the table property skep.retention says how long such files are kept")
+        }
+        _ => Error::data(format!("{location} was changed or deleted from outside Skep")),
+    }
+}
+
 impl Holder {
     /// The moment's version and time.
     pub(crate) fn moment(&self, latest: Version, moment: Moment) -> Result<(Version, i64)> {
@@ -92,39 +103,39 @@ impl Holder {
         directory: &Location,
         file: &FileRecord,
     ) -> Result<Source> {
+        let (source, id) = (self.trace(now, version, directory, file)?, file.id);
+        let (Source::Remote(file), None::<Source>) = (&source, now.source(id)?) else { return Ok(source) };
+        // A reader tries the location first.
+        let location = self.find(file)?;
+        let is_kept =
+            self.paths.check_not_internal(&location).is_err() && now.file_state(id)? != Some(FileState::InUse);
+        Ok(if is_kept { Source::Remote(Arc::new(RemoteFile { location, ..(**file).clone() })) } else { source })
+    }
+
+    /// The same, but a remote file is not looked for yet.
+    pub(crate) fn trace(
+        &self,
+        now: &View<'_>,
+        version: Version,
+        directory: &Location,
+        file: &FileRecord,
+    ) -> Result<Source> {
         let (location, state, stamp) = (directory.join(&file.name), now.file_state(file.id)?, Stamp::from(file));
         if state == Some(FileState::Purged) {
             return Err(Error::data(format!("{location} was purged")));
         }
-        let found = match now.source(file.id)? {
-            Some(source) if location.is_remote() => Some(source),
-            None if location.is_remote() => {
-                let (home, id) = (self.paths.state().to_owned(), Some(file.id));
-                let mut file = RemoteFile { home, version, location: location.clone(), stamp, id };
-                self.find(&file, state != Some(FileState::InUse))?.map(|place| {
-                    // A reader tries this first. From the store, the file goes nowhere that it has not been.
-                    if state != Some(FileState::InUse) && self.paths.check_not_internal(&place).is_err() {
-                        file.location = place;
-                    }
-                    Source::Remote(Arc::new(file))
-                })
-            }
-            source => {
-                let in_place = (state == Some(FileState::InUse)).then(|| self.paths.path(&location)).transpose()?;
-                let places =
-                    [Some(Source::Local(store::path(&self.paths, file.id))), source, in_place.map(Source::Local)];
-                places.into_iter().flatten().find(|place| {
-                    matches!(place, Source::Local(path) if fs::metadata(path).is_ok_and(|found| Stamp::from(&found).is_copy_of(stamp)))
-                })
-            }
-        };
-        found.ok_or_else(|| match state {
-            Some(FileState::Displaced(version)) if !store::path(&self.paths, file.id).exists() => {
-                Error::data(format!("{location}, which version {} displaced, has expired", version.0))
-                    .hint("the table property skep.retention says how long such files are kept")
-            }
-            _ => Error::data(format!("{location} was changed or deleted from outside Skep")),
-        })
+        let supposed = now.source(file.id)?;
+        if location.is_remote() {
+            let (home, id) = (self.paths.state().to_owned(), Some(file.id));
+            return Ok(
+                supposed.unwrap_or_else(|| Source::Remote(Arc::new(RemoteFile { home, version, location, stamp, id })))
+            );
+        }
+        let kept = store::path(&self.paths, file.id);
+        let in_place = (state == Some(FileState::InUse)).then(|| self.paths.path(&location)).transpose()?;
+        let is_it = |place: &Source| matches!(place, Source::Local(path) if fs::metadata(path).is_ok_and(|found| Stamp::from(&found).is_copy_of(stamp)));
+        let places = [Some(Source::Local(kept.clone())), supposed, in_place.map(Source::Local)];
+        places.into_iter().flatten().find(is_it).ok_or_else(|| lost(&location, state.filter(|_| !kept.exists())))
     }
 
     /// Fails if a file that the log did not know at `version` turned up later, and is old enough to have been there.

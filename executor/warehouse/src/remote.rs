@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use skep_filesystem::{Finder, Remote, RemoteFile, Stamp, side_by_side};
-use skep_metastore::PartitionRange;
+use skep_metastore::{FileState, PartitionRange};
 use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::events::Event;
 use skep_schemas::{Error, Result, Version, settings};
 
 use crate::holder::{At, Holder};
+use crate::past::lost;
 use crate::paths::{Place, REMOTE_STATE};
 use crate::sharing::Catalog;
 use crate::{Change, Disk, Lister, LocalDisk, Operation, Paths, now, store};
@@ -200,19 +201,20 @@ impl Holder {
     }
 
     /// Where the file is now. Most are where they were or in the store, and need no walk through the log.
-    pub(crate) fn find(&self, file: &RemoteFile, is_displaced: bool) -> Result<Option<Location>> {
+    pub(crate) fn find(&self, file: &RemoteFile) -> Result<Location> {
+        let state = file.id.map_or(Ok(None), |id| self.log.at(Version(u64::MAX)).file_state(id))?;
         let first = |places: Vec<Location>| {
             let found =
                 |place: Location| Ok(self.paths.file_status(&place)?.filter(|it| it.is(file.stamp)).map(|_| place));
             places.into_iter().find_map(|place| found(place).transpose()).transpose()
         };
-        let likely = match file.id.filter(|_| is_displaced) {
+        let likely = match file.id.filter(|_| state != Some(FileState::InUse)) {
             Some(id) => kept(&self.paths, &file.location, id)?,
             None => Some(file.location.clone()),
         };
         match first(Vec::from_iter(likely))? {
-            None => first(self.trail(file.clone())?),
-            found => Ok(found),
+            None => first(self.trail(file.clone())?)?.ok_or_else(|| lost(&file.location, state)),
+            Some(found) => Ok(found),
         }
     }
 

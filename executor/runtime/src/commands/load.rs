@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -11,7 +11,7 @@ use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::{Column, Error, PartitionName, Result, Table, TableName, settings};
 use skep_storage::Layout;
 use skep_warehouse::{
-    DataFile, Lister, NewFile, Operation, Reach, Scratch, Source as Bytes, Stamp, WriteMode, is_hidden,
+    DataFile, Lister, NewFile, Operation, Reach, Scratch, Source as Bytes, Stamp, WriteMode, is_hidden, side_by_side,
 };
 
 use super::{commit, partitions, resolve, resolve_source, tables};
@@ -66,6 +66,8 @@ pub(super) fn run(context: &mut Context, source: Source<'_>, target: &TableTarge
             .map(|()| Vec::new())?,
         false => files,
     };
+    // Small remote files are fetched while those before them are checked.
+    files.iter().take(64).for_each(|file| file.path.warm());
     let staged = files.into_iter().map(|file| stage(context, &layout, file, &staging, source.local)).try_collect()?;
     let partitions = vec![(name.unwrap_or(PartitionName(Vec::new())), staged)];
     operations.push(Operation::Write { table: (*table).clone(), mode, partitions });
@@ -180,13 +182,34 @@ fn shown(file: &DataFile) -> String {
     }
 }
 
+/// Files that are to be staged. Remote ones wait, to be fetched side by side.
+#[derive(Default)]
+pub(super) struct Copies(Vec<(DataFile, PathBuf)>);
+
+impl Copies {
+    pub(super) fn add(&mut self, file: &DataFile, to: &Path, moves: bool) -> Result<()> {
+        match file.path {
+            Bytes::Local(_) if moves => return link(file, to),
+            Bytes::Local(_) => return copy(file, to),
+            Bytes::Remote(_) => self.0.push((file.clone(), to.to_owned())),
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self, context: &Context) -> Result<()> {
+        let cancel = &context.request.cancel;
+        side_by_side(&self.0, |(file, to)| if cancel.is_cancelled() { Ok(()) } else { copy(file, to) })?;
+        context.check_cancelled()
+    }
+}
+
 /// The copy is a new file, with a new file's permissions.
-pub(super) fn copy(from: &DataFile, to: &Path) -> Result<()> {
+fn copy(from: &DataFile, to: &Path) -> Result<()> {
     from.path.copy(from.size, to).map_err(|cause| Error::io("copy", from.location.0.as_ref(), cause))
 }
 
 /// Stages a file that is being moved, which needs no copy within one local file system.
-pub(super) fn link(from: &DataFile, to: &Path) -> Result<()> {
+fn link(from: &DataFile, to: &Path) -> Result<()> {
     match &from.path {
         Bytes::Local(path) if fs::canonicalize(path).and_then(|real| fs::hard_link(real, to)).is_ok() => Ok(()),
         _ => copy(from, to),

@@ -307,6 +307,9 @@ impl Plan<'_> {
 
     fn drop_partitions(&mut self, table: &Table, names: &[PartitionName], with_files: bool) -> Result<()> {
         let table = self.current(table)?;
+        if with_files && table.location.as_ref().is_some_and(Location::is_remote) {
+            self.look_ahead(&names.iter().map(|name| self.directory(&table, name)).collect::<Result<Vec<_>>>()?, true)?;
+        }
         for name in names {
             let location = self.partition(&table, name)?.location;
             if with_files {

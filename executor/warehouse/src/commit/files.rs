@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
-use skep_filesystem::side_by_side;
 use skep_metastore::SideRecord;
 use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::events::{Digest, Event, FileRecord, Target};
@@ -118,19 +117,6 @@ impl Plan<'_> {
     /// Whether the file that a statement saw with this stamp is `file`.
     fn is_seen(&self, file: &FileRecord, seen: Stamp) -> bool {
         seen.is_copy_of(file.into()) || self.staged.get(&file.original.unwrap_or(file.id)) == Some(&seen)
-    }
-
-    /// Makes at once the round trips that changing each of the remote ones of `directories` would make in turn.
-    pub(super) fn look_ahead(&mut self, directories: &[Location], writes: bool) -> Result<()> {
-        let paths = &self.holder.paths;
-        let remote = directories.iter().filter(|directory| directory.is_remote());
-        let remote = remote.map(|directory| paths.canonical(directory)).collect::<Result<Vec<_>>>()?;
-        self.lister.look_ahead(&remote, false);
-        if writes && !self.is_rehearsal {
-            side_by_side(&remote, |directory| guard::check_writable(paths, directory))?;
-            self.writable.extend(remote);
-        }
-        Ok(())
     }
 
     pub(super) fn create_directory(&mut self, directory: &Location) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The way of a change: plan it against the latest version, put its files in the store, sync them, append to the log,
 //! publish. The changes that waited together take each step together, and so share every fsync.
 
+mod ahead;
 mod catalog;
 mod files;
 mod guard;
@@ -22,7 +23,7 @@ use skep_filesystem::side_by_side;
 use skep_metastore::{Draft, Entry, Head, Overlay, SideRecord, Sketch, View};
 use skep_schemas::catalog::{FileId, Location, StatementId};
 use skep_schemas::events::{Commit, Event, Origin, Target};
-use skep_schemas::{Error, Result, Version};
+use skep_schemas::{Result, Version};
 
 pub(crate) use self::catalog::describe;
 pub(crate) use self::publish::publish;
@@ -83,6 +84,7 @@ impl<'a> Plan<'a> {
         let mut plan =
             Self { holder, sketch, change, head, is_rehearsal, lister, observed, writable, staged, placed, made };
         plan.check_reads()?;
+        plan.look_at_operands()?;
         change.operations.iter().try_for_each(|operation| plan.permitted(operation))?;
         Ok(plan)
     }
@@ -132,11 +134,7 @@ impl Made {
             }
         }
         side_by_side(&copies, |(file, id)| {
-            let Some(Place::Remote(_, from)) =
-                holder.find(file, false)?.map(|it| holder.paths.place(&it)).transpose()?
-            else {
-                return Err(Error::data(format!("{} was changed or deleted from outside Skep", file.location)));
-            };
+            let Place::Remote(_, from) = holder.paths.place(&holder.find(file)?)? else { return Ok(()) };
             let place = remote::keeping(&holder.paths, &file.location, *id)?;
             holder.paths.on_remote(&format!("copy {} to", file.location), &place, |remote, to| {
                 remote.copy(&from, to, file.stamp)

@@ -1,5 +1,7 @@
 //! Publishing on HDFS and S3: moving files between the store and their directories, many at a time.
 
+use std::collections::BTreeSet;
+
 use hashbrown::{HashMap, HashSet};
 use skep_filesystem::{Stamp, side_by_side};
 use skep_schemas::Result;
@@ -7,6 +9,7 @@ use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::events::{Commit, Event, FileRecord};
 
 use super::files::candidates;
+use super::publish::unless_staying;
 use crate::paths::Place;
 use crate::{Lister, Paths, remote};
 
@@ -19,6 +22,8 @@ pub(super) struct Mover<'a> {
     /// Events that may be published together, since none is about the files of another's directory.
     batch: Vec<&'a Event>,
     in_batch: HashSet<&'a Location>,
+    /// The directories that go after the batch, and whether those below them do.
+    removals: Vec<(&'a Location, bool)>,
 }
 
 impl<'a> Mover<'a> {
@@ -37,37 +42,37 @@ impl<'a> Mover<'a> {
                 }
             }
         }
-        Self { paths, twins, removed: HashSet::new(), batch: Vec::new(), in_batch: HashSet::new() }
+        Self {
+            paths,
+            twins,
+            removed: HashSet::new(),
+            batch: Vec::new(),
+            in_batch: HashSet::new(),
+            removals: Vec::new(),
+        }
     }
 
     /// Publishes the events of one commit that are about remote directories. Files in `retired` need never appear.
     pub(super) fn commit(&mut self, events: &'a [Event], retired: &HashSet<FileId>) -> Result<()> {
-        (self.batch, self.in_batch) = Default::default();
+        (self.batch, self.in_batch, self.removals) = Default::default();
         let events = events.iter().filter(|event| event.directories().iter().any(|directory| directory.is_remote()));
         let removed = |event: &'a Event| if let Event::DirectoryRemoved(gone) = event { Some(gone) } else { None };
         self.removed = events.clone().filter_map(removed).collect();
         for event in events {
             let joins = match event {
-                Event::FilesReplaced { directory, .. } => !self.in_batch.contains(directory),
-                _ => matches!(event, Event::DirectoryCreated(_)),
+                Event::FilesReplaced { directory, retired, added, .. } => {
+                    !self.in_batch.contains(directory)
+                        && (self.removals.is_empty() || added.is_empty() && !retired.is_empty())
+                }
+                Event::DirectoryCreated(_) => self.removals.is_empty(),
+                _ => !matches!(event, Event::DirectoryMoved { .. }),
             };
             if !joins {
                 self.flush(retired)?;
             }
             match event {
-                Event::DirectoryRemoved(root) => {
-                    let mut tree = Vec::from_iter(Lister::new(self.paths).tree(root, true)?.into_keys());
-                    let depth = |directory: &Location| directory.0.matches('/').count();
-                    tree.sort_by_key(depth);
-                    for level in tree.chunk_by(|a, b| depth(a) == depth(b)).rev() {
-                        side_by_side(level, |directory| self.remove_if_empty(directory))?;
-                    }
-                    self.removed.remove(root);
-                    self.keep_parent(root)?;
-                }
-                Event::DirectoryPruned(directory) => {
-                    self.remove_if_empty(directory).and_then(|()| self.keep_parent(directory))?
-                }
+                Event::DirectoryRemoved(directory) => self.removals.push((directory, true)),
+                Event::DirectoryPruned(directory) => self.removals.push((directory, false)),
                 Event::DirectoryMoved { from, to } => {
                     if self.paths.status(from)?.is_some() && self.paths.status(to)?.is_none() {
                         self.rename(from, to, Stamp::default())?;
@@ -105,7 +110,8 @@ impl<'a> Mover<'a> {
         empty.retain(|directory| !filled.contains(directory));
         let create =
             |directory: &&_| self.paths.on_remote("create", directory, |remote, path| remote.create_directory(path));
-        side_by_side(&empty, create).map(drop)
+        side_by_side(&empty, create)?;
+        self.remove_directories()
     }
 
     /// A file of the same name that is not the logged one is someone else's, and stays.
@@ -153,18 +159,38 @@ impl<'a> Mover<'a> {
         std::iter::successors(Some(directory.clone()), Location::parent).any(|above| self.removed.contains(&above))
     }
 
-    /// On S3 a directory with no marker would go with the last thing in it.
-    fn keep_parent(&self, gone: &Location) -> Result<()> {
-        let Some(parent) = gone.parent().filter(|parent| !self.is_to_be_removed(parent)) else { return Ok(()) };
-        self.paths.on_remote("create", &parent, |remote, path| match remote.has_directories() {
-            true => Ok(()),
-            false => super::publish::unless_staying(remote.create_directory(path)).map(drop),
-        })
+    fn remove_directories(&mut self) -> Result<()> {
+        let (removals, lister, mut all) =
+            (std::mem::take(&mut self.removals), Lister::new(self.paths), BTreeSet::new());
+        lister.look_ahead(removals.iter().filter(|(_, is_deep)| *is_deep).map(|(root, _)| *root), true);
+        for (root, is_deep) in &removals {
+            all.extend(if *is_deep {
+                Vec::from_iter(lister.tree(root, true)?.into_keys())
+            } else {
+                vec![(*root).clone()]
+            });
+        }
+        let depth = |directory: &&Location| directory.0.matches('/').count();
+        let mut order = Vec::from_iter(&all);
+        order.sort_by_key(depth);
+        for level in order.chunk_by(|a, b| depth(a) == depth(b)).rev() {
+            side_by_side(level, |directory| self.remove_if_empty(directory))?;
+        }
+        // On S3 a directory with no marker would go with the last thing in it.
+        let parents = BTreeSet::from_iter(removals.iter().filter_map(|(root, _)| root.parent()));
+        let parents = Vec::from_iter(parents.difference(&all).filter(|parent| !self.is_to_be_removed(parent)));
+        side_by_side(&parents, |parent| {
+            self.paths.on_remote("create", parent, |remote, path| match remote.has_directories() {
+                true => Ok(()),
+                false => unless_staying(remote.create_directory(path)).map(drop),
+            })
+        })?;
+        removals.iter().for_each(|(root, _)| _ = self.removed.remove(root));
+        Ok(())
     }
 
     fn remove_if_empty(&self, directory: &Location) -> Result<()> {
-        self.paths.on_remote("remove", directory, |remote, path| {
-            super::publish::unless_staying(remote.remove_directory(path)).map(drop)
-        })
+        self.paths
+            .on_remote("remove", directory, |remote, path| unless_staying(remote.remove_directory(path)).map(drop))
     }
 }

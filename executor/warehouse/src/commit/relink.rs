@@ -10,8 +10,7 @@ use skep_schemas::{Error, Result, Version};
 
 use super::files::candidates;
 use super::{Plan, guard};
-use crate::Source;
-use crate::listing::Each;
+use crate::holder::Holder;
 
 impl Plan<'_> {
     /// Puts `files`, each of which was in the directory given with it at `version`, in place of `retired`.
@@ -31,16 +30,14 @@ impl Plan<'_> {
         let mut taken: HashSet<_> = self.view().files(&directory)?.into_iter().map(|file| file.name).collect();
         retired.iter().for_each(|file| _ = taken.remove(&file.name));
         let mut added = Vec::new();
-        let (holder, view) = (self.holder, self.view());
-        let sources: Vec<Source> =
-            directory.each(&files, |(origin, file)| match guard::is_same_store(origin, &directory) {
-                true => holder.locate(&view, version, origin, file),
-                false => Err(Error::invalid(format!(
-                    "cannot move {origin} to {directory}: they are on different file systems"
-                ))),
-            })?;
-        for ((_, file), source) in files.into_iter().zip(sources) {
-            let id = FileId::generate();
+        for (origin, file) in files {
+            if !guard::is_same_store(&origin, &directory) {
+                let message = format!("cannot move {origin} to {directory}: they are on different file systems");
+                return Err(Error::invalid(message));
+            }
+            // A commit looks for all its remote files at once, as it copies them.
+            let locate = if self.is_rehearsal { Holder::locate } else { Holder::trace };
+            let (source, id) = (locate(self.holder, &self.view(), version, &origin, &file)?, FileId::generate());
             let name = candidates(&file.name).find(|name| !taken.contains(name)).unwrap_or_default();
             guard::check_file_name(&self.holder.paths, &directory, &name)?;
             taken.insert(name.clone());

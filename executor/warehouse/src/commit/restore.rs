@@ -93,7 +93,10 @@ impl Plan<'_> {
         let moment = then.time()?.unwrap_or_default();
         // A table that is gone has no say over what has been put in its place since.
         let manner = if present.is_none() && table.owns_files() { Manner::Refill } else { Manner::Replace };
-        for (name, place) in places(&table, &wanted) {
+        let places = places(&table, &wanted);
+        self.look_ahead(&Vec::from_iter(places.iter().filter_map(|(_, place)| place.directory(&old).ok())), false)?;
+        self.look_ahead(&Vec::from_iter(places.iter().filter_map(|(_, place)| place.directory(&table).ok())), true)?;
+        for (name, place) in places {
             let (from, to) = (self.holder.paths.canonical(&place.directory(&old)?)?, place.directory(&table)?);
             self.holder.check_recorded(&self.lister, self.head, &from, version, moment)?;
             self.bring_back(&then, &from, &to, target(&table, &name), manner)?;
@@ -118,7 +121,9 @@ impl Plan<'_> {
         let Some(root) = table.location.as_ref().filter(|_| table.owns_files()) else { return Ok(()) };
         let whole = (Target { table: table.id, partition: None }, root.clone());
         let parts = wanted.values().map(|record| Ok((target(table, &record.name), record.location.directory(table)?)));
-        for (target, directory) in parts.chain([Ok(whole)]).collect::<Result<Vec<_>>>()? {
+        let parts = parts.chain([Ok(whole)]).collect::<Result<Vec<_>>>()?;
+        self.look_ahead(&Vec::from_iter(parts.iter().map(|(_, directory)| directory.clone())), true)?;
+        for (target, directory) in parts {
             self.bring_back(&then, &self.holder.paths.canonical(&directory)?, &directory, target, Manner::Refill)?;
         }
         Ok(())

@@ -65,7 +65,7 @@ impl Plan<'_> {
                 _ => {}
             }
         }
-        self.look_ahead(&Vec::from_iter(reversal.touched.directories.keys().cloned()), false)?;
+        self.look_ahead(&Vec::from_iter(reversal.touched.directories.keys().cloned()), true)?;
         if !commit.events.iter().any(|event| matches!(event, Event::PartitionsDropped { .. })) {
             self.spare_partitions(&mut reversal)?;
         }

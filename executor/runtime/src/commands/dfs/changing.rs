@@ -9,12 +9,14 @@ use skep_schemas::{Error, Result};
 use skep_warehouse::{NewFile, Operation, Reach, Scratch, Stamp, WriteMode};
 
 use super::{Call, Item, destinations, exists, find, matches, missing, reading, shown};
-use crate::commands::{commit, load, resolve};
+use crate::commands::load::Copies;
+use crate::commands::{commit, resolve};
 use crate::context::Context;
 
 /// A command's changes, with those to files gathered by directory.
 struct Edits {
     staging: Scratch,
+    copies: Copies,
     removed: BTreeMap<Location, BTreeMap<String, Stamp>>,
     written: BTreeMap<Location, BTreeMap<String, PathBuf>>,
     directories: Vec<Operation>,
@@ -22,8 +24,8 @@ struct Edits {
 
 impl Edits {
     fn new(context: &Context) -> Result<Self> {
-        let (removed, written, directories) = Default::default();
-        Ok(Self { staging: context.session.warehouse.staging()?, removed, written, directories })
+        let (copies, removed, written, directories) = Default::default();
+        Ok(Self { staging: context.session.warehouse.staging()?, copies, removed, written, directories })
     }
 
     fn remove(&mut self, item: &Item) -> Result<()> {
@@ -48,6 +50,7 @@ impl Edits {
     }
 
     fn commit(self, context: &mut Context) -> Result<()> {
+        self.copies.finish(context)?;
         let removals = self
             .removed
             .into_iter()
@@ -113,7 +116,7 @@ pub(super) fn transfer(context: &mut Context, call: &Call) -> Result<()> {
                 edits.directories.push(Operation::CreateDirectory(location));
             } else {
                 let (file, staged) = (item.file(context)?, edits.write(&location)?);
-                if moves { load::link(&file, &staged) } else { load::copy(&file, &staged) }?;
+                edits.copies.add(&file, &staged, moves)?;
             }
         }
         if moves {

@@ -65,19 +65,31 @@ struct Item {
     status: Status,
     /// `Read`, or `List` for a command that shows no file's content.
     reach: Reach,
+    /// It was named with no scheme, and so is shown with none, as Hadoop shows it.
+    is_bare: bool,
 }
 
 impl Item {
     fn at(context: &Context, location: Location) -> Result<Option<Self>> {
         context.snapshot.check_reach(&location, Reach::Read)?;
-        Ok(context.snapshot.paths().status(&location)?.map(|status| Self { location, status, reach: Reach::Read }))
+        Ok(context.snapshot.paths().status(&location)?.map(|status| Self {
+            location,
+            status,
+            reach: Reach::Read,
+            is_bare: false,
+        }))
     }
 
     /// A listing leaves out what the user may not see, and any other command is refused for it.
-    fn all(context: &Context, found: impl IntoIterator<Item = (Location, Status)>, reach: Reach) -> Result<Vec<Self>> {
+    fn all(
+        context: &Context,
+        found: impl IntoIterator<Item = (Location, Status)>,
+        reach: Reach,
+        is_bare: bool,
+    ) -> Result<Vec<Self>> {
         let item = |(location, status)| match context.snapshot.check_reach(&location, reach) {
             Err(error) if error.kind == ErrorKind::Denied && reach == Reach::List => None,
-            checked => Some(checked.map(|()| Self { location, status, reach })),
+            checked => Some(checked.map(|()| Self { location, status, reach, is_bare })),
         };
         found.into_iter().filter_map(item).collect()
     }
@@ -92,7 +104,7 @@ impl Item {
         let entries = if self.status.is_dir() { lister.entries(&self.location)? } else { None };
         let entries = entries.into_iter().flatten().filter(|(_, status)| status.kind != Kind::Dangling);
         let entries = entries.sorted_by(|a, b| a.0.cmp(&b.0)).map(|(name, status)| (self.location.join(&name), status));
-        Self::all(context, entries, self.reach)
+        Self::all(context, entries, self.reach, self.is_bare)
     }
 
     /// Itself and all below it, each directory before what it holds. Links below it are not entered.
@@ -119,7 +131,10 @@ impl Item {
     }
 
     fn shown(&self) -> String {
-        shown(&self.location)
+        match self.location.below(&self.location.root()).filter(|_| self.is_bare && self.location.is_remote()) {
+            Some(path) => format!("/{path}"),
+            None => shown(&self.location),
+        }
     }
 }
 
@@ -133,12 +148,12 @@ fn shown(location: &Location) -> String {
 }
 
 fn matches(context: &Context, pattern: &str, local: bool, reach: Reach) -> Result<Vec<Item>> {
-    let pattern = resolve(context, pattern, local)?;
+    let (is_bare, pattern) = (!pattern.contains(":/"), resolve(context, pattern, local)?);
     let found = Lister::new(context.snapshot.paths()).matches(&pattern)?;
     if found.iter().any(|(location, _)| *location == pattern) {
         context.snapshot.check_reach(&pattern, reach)?;
     }
-    Item::all(context, found, reach)
+    Item::all(context, found, reach, is_bare)
 }
 
 /// What the patterns match, to be read; each must match something.

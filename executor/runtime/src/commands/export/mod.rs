@@ -12,6 +12,7 @@ use skep_schemas::{Column, Error, Partition, PartitionName, Result, Storage, Tab
 use skep_warehouse::{DataFile, NewFile, Operation, Reach, Scratch, WriteMode};
 
 use self::metadata::Exported;
+use super::load::Copies;
 use super::{columns, commit, databases, partitions, resolve, resolve_source, tables};
 use crate::context::Context;
 
@@ -35,15 +36,16 @@ pub(super) fn export(context: &mut Context, target: &TableTarget, path: &str) ->
     }
     let (found, staging) =
         (partitions::selected(context, &table, target.partition.as_ref())?, context.session.warehouse.staging()?);
-    let mut operations = Vec::new();
+    let (mut operations, mut copies) = (Vec::new(), Copies::default());
     for (partition, files) in found.iter().zip(context.snapshot.files(&table, &found)?) {
         let directory = data_directory(&root, &partition.name, &table.partition_keys);
         operations.push(Operation::WriteDirectory {
             directory,
             mode: WriteMode::Append,
-            files: copies(context, &staging, files)?,
+            files: stage(context, &staging, &mut copies, files)?,
         });
     }
+    copies.finish(context)?;
     let file = NewFile::new(staging.new_file(), METADATA);
     fs::write(&file.path, metadata::write(&table, &found)?).map_err(|cause| Error::io("write", &file.path, cause))?;
     operations.push(Operation::WriteDirectory { directory: root, mode: WriteMode::Append, files: vec![file] });
@@ -108,7 +110,7 @@ pub(super) fn import(
     };
 
     let (staging, mut added) = (context.session.warehouse.staging()?, Vec::new());
-    let mut writes = Vec::new();
+    let (mut writes, mut copies, mut sources, mut places) = (Vec::new(), Copies::default(), Vec::new(), Vec::new());
     for mut partition in chosen(context, &table, exported, target)? {
         let source = data_directory(&root, &partition.name, &table.partition_keys);
         if !partition.name.0.is_empty() {
@@ -122,18 +124,20 @@ pub(super) fn import(
             }
             added.push(partition.clone());
         }
-        let directory = partition.directory(&table)?;
         if !in_place {
-            if has_files(context, &directory)? {
-                return Err(Error::already_exists(format!("cannot import into {directory}, which holds files")));
-            }
-            let files = context.snapshot.files_in(&[source])?.concat();
-            files.iter().try_for_each(|file| context.snapshot.check_reach(&file.location, Reach::Read))?;
-            writes.push((partition, copies(context, &staging, files)?));
+            sources.push(source);
+            places.push(partition.directory(&table)?);
+            writes.push(partition);
         }
     }
+    if let Some((place, _)) =
+        places.iter().zip(context.snapshot.files_in(&places)?).find(|(_, files)| !files.is_empty())
+    {
+        return Err(Error::already_exists(format!("cannot import into {place}, which holds files")));
+    }
     operations.push(Operation::AddPartitions { table: table.clone(), partitions: added });
-    for (partition, files) in writes {
+    for (partition, files) in writes.into_iter().zip(context.snapshot.files_in(&sources)?) {
+        let files = stage(context, &staging, &mut copies, files)?;
         // A write to the table would give the partition the table's format.
         operations.push(match *partition.storage == table.storage || table.temporary {
             true => Operation::Write {
@@ -146,6 +150,7 @@ pub(super) fn import(
             }
         });
     }
+    copies.finish(context)?;
     commit(context, operations)
 }
 
@@ -209,11 +214,11 @@ fn has_files(context: &Context, directory: &Location) -> Result<bool> {
 }
 
 /// Copies, not links: whoever edits an export must not be editing the table.
-fn copies(context: &Context, staging: &Scratch, files: Vec<DataFile>) -> Result<Vec<NewFile>> {
+fn stage(context: &Context, staging: &Scratch, copies: &mut Copies, files: Vec<DataFile>) -> Result<Vec<NewFile>> {
     let copy = |file: DataFile| {
         context.check_cancelled()?;
         let path = staging.new_file();
-        super::load::copy(&file, &path)?;
+        copies.add(&file, &path, false)?;
         Ok(NewFile { path, name: file.name, statistics: file.statistics.map(Arc::unwrap_or_clone) })
     };
     files.into_iter().filter(|_| !context.is_checking()).map(copy).collect()
