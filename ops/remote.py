@@ -117,7 +117,9 @@ class Trial:
 
     def can_write(self, environment: Environment) -> bool:
         command = [self.skep, "-S", "-e", "insert overwrite directory '/ready' select 1"]
-        return subprocess.run(command, env=self.with_home(environment), capture_output=True, check=False).returncode == 0
+        return (
+            subprocess.run(command, env=self.with_home(environment), capture_output=True, check=False).returncode == 0
+        )
 
     def check(self, name: str, environment: Environment) -> None:
         workload = [sys.executable, str(self.options.workload / "run"), "--engine", "skep", "--bin", self.skep]
@@ -145,8 +147,14 @@ class Trial:
             if writer.returncode == 0 or found == f"{number}\t800\n":
                 last, whole = number, whole + (writer.returncode != 0)
             expect("after a kill", found, f"{last}\t800\n")
-            expect("what other engines see", self.sql("dfs -cat /user/hive/warehouse/k/*/*", environment), f"{last}\n" * 800)
-        return f"of {self.options.kills} writers, {whole} were killed after their commit; every write was whole or absent"
+            expect(
+                "what other engines see",
+                self.sql("dfs -cat /user/hive/warehouse/k/*/*", environment),
+                f"{last}\n" * 800,
+            )
+        return (
+            f"of {self.options.kills} writers, {whole} were killed after their commit; every write was whole or absent"
+        )
 
     def hdfs(self) -> None:
         address = f"127.0.0.1:{self.options.port}"
@@ -183,18 +191,33 @@ class Trial:
         site = {"fs.defaultFS": "s3a://trial", "fs.s3a.endpoint": endpoint}
         environment = configured(self.folder / "s3", {"core-site.xml": site})
         environment |= {"AWS_ACCESS_KEY_ID": "skep", "AWS_SECRET_ACCESS_KEY": "skep-secret"}
-        create = ["curl", "-sX", "PUT", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", "skep:skep-secret", f"{endpoint}/trial"]
+        create = [
+            "curl",
+            "-sX",
+            "PUT",
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "-u",
+            "skep:skep-secret",
+            f"{endpoint}/trial",
+        ]
 
         def is_ready() -> bool:
-            return subprocess.run(create, capture_output=True, check=False).returncode == 0 and self.can_write(environment)
+            return subprocess.run(create, capture_output=True, check=False).returncode == 0 and self.can_write(
+                environment
+            )
 
-        with serving([str(self.options.peers / "s3"), "--port", str(self.options.port)], self.folder / "peers", is_ready):
+        with serving(
+            [str(self.options.peers / "s3"), "--port", str(self.options.port)], self.folder / "peers", is_ready
+        ):
             self.check("S3", environment)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--peers", type=Path, required=True, help="the folder with the launchers `hdfs`, `s3` and `hive`")
+    parser.add_argument(
+        "--peers", type=Path, required=True, help="the folder with the launchers `hdfs`, `s3` and `hive`"
+    )
     parser.add_argument("--workload", type=Path, required=True, help="the folder with `run`")
     parser.add_argument("--raw", type=Path, required=True)
     parser.add_argument("--bin", type=Path, required=True)

@@ -17,12 +17,16 @@ const PREFIXES: [&str; 8] =
 
 /// Hadoop's keys, and AWS's environment variables.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Config(Arc<BTreeMap<String, String>>);
+pub struct Config {
+    pairs: Arc<BTreeMap<String, String>>,
+    /// It does not wait out the failover of a NameNode.
+    pub is_hasty: bool,
+}
 
 /// It holds credentials.
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.keys()).finish()
+        f.debug_list().entries(self.pairs.keys()).finish()
     }
 }
 
@@ -35,21 +39,21 @@ impl Config {
     /// With those of `pairs` that it takes on top.
     pub fn with<K: AsRef<str>, V: AsRef<str>>(mut self, pairs: impl IntoIterator<Item = (K, V)>) -> Self {
         let pairs = pairs.into_iter().filter(|(key, _)| Self::takes(key.as_ref()));
-        Arc::make_mut(&mut self.0)
+        Arc::make_mut(&mut self.pairs)
             .extend(pairs.map(|(key, value)| (key.as_ref().into(), value.as_ref().trim().into())));
         self
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.pairs.is_empty()
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+        self.pairs.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.pairs.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     /// The file system at `hdfs://AUTHORITY` or `s3a://BUCKET`. Its connections are kept for later calls.
@@ -63,6 +67,7 @@ impl Config {
                 None => Err(Error::internal(format!("{root} is no remote file system"))),
             }
         };
-        CONNECTED.try_get_with((self.clone(), root.to_owned()), connect).map_err(Arc::unwrap_or_clone)
+        let config = Self { is_hasty: self.is_hasty && root.starts_with("hdfs"), ..self.clone() };
+        CONNECTED.try_get_with((config, root.to_owned()), connect).map_err(Arc::unwrap_or_clone)
     }
 }

@@ -46,9 +46,11 @@ impl Hdfs {
                 .hint("name it in hdfs-site.xml"));
         }
         let failed = |cause| Error::io("reach", Path::new(&format!("hdfs://{authority}")), cause);
+        let haste = config.is_hasty.then_some(("dfs.client.failover.max.attempts", "2"));
+        let pairs = config.pairs().filter(|(key, _)| !key.starts_with("fs.s3") && !key.starts_with("AWS_"));
         let mut builder = ClientBuilder::new()
             .with_url(format!("hdfs://{address}"))
-            .with_config(config.pairs().filter(|(key, _)| !key.starts_with("fs.s3") && !key.starts_with("AWS_")))
+            .with_config(pairs.chain(haste))
             .with_io_runtime(runtime().map_err(failed)?.handle().clone());
         if let Some(user) = config.get("HADOOP_USER_NAME").filter(|_| !is_secure) {
             builder = builder.with_user(user);

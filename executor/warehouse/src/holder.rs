@@ -121,6 +121,13 @@ impl Holder {
         Self { paths: self.paths.with_config(config), ..self.clone() }
     }
 
+    /// For work that can be left for later, and must not hold up a statement while a cluster is down.
+    pub(crate) fn hasty(&self) -> Self {
+        let mut config = self.paths.config();
+        config.is_hasty = true;
+        self.with_config(config)
+    }
+
     pub(crate) fn commit(&self, change: Change) -> Result<Committed> {
         if change.operations.is_empty() {
             return Ok(Committed { version: self.log.head().version, ..Committed::default() });

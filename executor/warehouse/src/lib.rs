@@ -72,6 +72,8 @@ pub struct Options {
     pub retention: Duration,
     /// Whether opening the home also finishes publishing and takes a share of clean-up.
     pub tidy: bool,
+    /// How long after its upload a file that no commit names is given up.
+    pub abandonment: Duration,
     /// How HDFS and S3 are reached.
     pub remote: Config,
 }
@@ -82,6 +84,7 @@ impl Default for Options {
             disk: Arc::new(LocalDisk),
             retention: Duration::from_secs(7 * 24 * 3600),
             tidy: true,
+            abandonment: Duration::from_secs(24 * 3600),
             remote: Config::default(),
         }
     }

@@ -18,10 +18,7 @@ use crate::holder::{At, Holder};
 use crate::past::lost;
 use crate::paths::{Place, REMOTE_STATE};
 use crate::sharing::Catalog;
-use crate::{Change, Disk, Lister, LocalDisk, Operation, Paths, now, store};
-
-/// How long after its upload a file that no commit names is given up, in milliseconds.
-const ABANDONED: i64 = 24 * 3600 * 1000;
+use crate::{Change, Disk, Lister, LocalDisk, Operation, Options, Paths, now, store};
 
 /// A staged file that is in a remote store already.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -93,7 +90,7 @@ pub(crate) fn keeping(paths: &Paths, near: &Location, id: FileId) -> Result<Loca
 }
 
 fn made(id: FileId) -> i64 {
-    id.0.get_timestamp().map_or(0, |time| time.to_unix().0 as i64 * 1000)
+    id.0.get_timestamp().map_or(0, |time| time.to_unix().0 as i64 * 1000 + i64::from(time.to_unix().1) / 1_000_000)
 }
 
 impl Upload {
@@ -104,8 +101,8 @@ impl Upload {
     }
 
     /// Whether a commit may still name it, for the canonical `directory`.
-    pub(crate) fn serves(&self, directory: &Location) -> bool {
-        self.place.root() == directory.root() && now() - made(self.id) < ABANDONED / 2
+    pub(crate) fn serves(&self, directory: &Location, options: &Options) -> bool {
+        self.place.root() == directory.root() && now() - made(self.id) < options.abandonment.as_millis() as i64 / 2
     }
 }
 
@@ -218,29 +215,29 @@ impl Holder {
         }
     }
 
-    /// Erases the uploads of statements that failed or were killed. Each store's shards are searched once, one a call.
+    /// Erases the uploads of statements that failed or were killed. A call searches one shard of each store.
     pub(crate) fn remove_abandoned(&self) -> Result<()> {
         let (view, lister) = (self.log.at(self.log.head().version), Lister::new(&self.paths));
-        let (first, limit) = (self.log.at(Version(1)).time()?.unwrap_or(i64::MAX) - ABANDONED, now() - ABANDONED);
+        let span = self.options.abandonment.as_millis() as i64;
+        // What is older than the log belongs to a catalog that was lost, and may yet be restored.
+        let ages = self.log.at(Version(1)).time()?.unwrap_or(i64::MAX) - span..now() - span;
         let search = |store: Location| {
             let name = format!("searched {store}");
-            let (last, old) = (self.log.note::<String>(&name)?.unwrap_or_default(), format!("{limit:012x}"));
-            let shards = lister.directory(&store)?.1.into_iter();
-            let Some(shard) = shards.filter(|shard| *shard > last && *shard < old && !old.starts_with(shard)).min()
-            else {
+            let last = self.log.note::<String>(&name)?.unwrap_or_default();
+            let Some(shard) = lister.directory(&store)?.1.into_iter().filter(|shard| *shard > last).min() else {
                 return Ok(());
             };
             let mut places = Vec::new();
-            for file in lister.directory(&store.join(&shard))?.0 {
-                // What is older than the log belongs to a catalog that was lost, and may yet be restored.
-                if let Ok(id) = file.name.parse().map(FileId)
-                    && made(id) >= first
-                    && view.file_state(id)?.is_none()
-                {
+            for id in
+                lister.directory(&store.join(&shard))?.0.iter().filter_map(|file| file.name.parse().ok().map(FileId))
+            {
+                if ages.contains(&made(id)) && view.file_state(id)?.is_none() {
                     places.push(within(&store, id));
                 }
             }
-            remove_all(&self.paths, &places).and_then(|()| self.log.set_note(&name, &shard))
+            remove_all(&self.paths, &places)?;
+            let is_over = format!("{:012x}", ages.end).get(..shard.len()).is_some_and(|current| *shard < *current);
+            if is_over { self.log.set_note(&name, &shard) } else { Ok(()) }
         };
         // A session's temporary tables share the home's stores, and their catalog knows few of the files there.
         let notes = fs::read_dir(notes(&self.paths)).into_iter().filter(|_| self.paths.state() == self.paths.home());

@@ -81,6 +81,7 @@ pub(crate) fn span(holder: &Holder, shelf: Shelf) -> Result<i64> {
 /// What fails here is tried again with the next share, and is no reason to fail a statement. A share grows
 /// by the number of files just `written`, so that erasing keeps up with writing. Says whether it was used up.
 pub(crate) fn clean_up(holder: &Holder, written: usize) -> bool {
+    let holder = &holder.hasty();
     let is_used_up = expire(holder, SHARE + written).unwrap_or(false);
     let _ = remove_orphans(holder);
     let _ = notice_deletions(holder);

@@ -138,6 +138,24 @@ fn a_file_that_another_program_replaces_under_a_reader_is_an_error() {
 }
 
 #[test]
+fn the_upload_of_a_statement_that_never_committed_is_erased_in_time() {
+    let (home, bucket, warehouse) = start(false, Duration::ZERO);
+    let stored = || Vec::from_iter(bucket.objects("").into_values().filter(|content| !content.is_empty()));
+    overwrite(&["kept"]).run(&warehouse).unwrap();
+    bucket.state().changes_left = Some(1);
+    overwrite(&["lost"]).run(&warehouse).unwrap_err();
+    bucket.state().changes_left = None;
+    warehouse.tidy().unwrap();
+    assert_eq!(stored(), ["lost", "kept"]);
+
+    drop(warehouse);
+    let (remote, retention, abandonment) = (Config::default().with(bucket.settings()), Duration::ZERO, Duration::ZERO);
+    let options = Options { remote, retention, abandonment, ..Options::default() };
+    Warehouse::open_with(home.path(), options).unwrap().tidy().unwrap();
+    assert_eq!(stored(), ["kept"]);
+}
+
+#[test]
 fn commits_that_wait_for_the_bucket_are_published_in_order() {
     for seed in seeds() {
         let (_home, bucket, warehouse) = start(seed % 2 == 1, Options::default().retention);

@@ -100,6 +100,7 @@ fn mistakes_are_told_and_credentials_are_not() {
         ("set fs.s3a.bucket.bucket.access.key=not-the-access-key; select * from t", "InvalidAccessKeyId"),
         ("dfs -ls s3a://other/", "NoSuchBucket"),
         ("dfs -ls s3a://bucket@127.0.0.1:1/", "does not name"),
+        ("create table u (n int) location 's3n://the-access-key:the-secret-key@bucket/u'", "does not name"),
         ("dfs -ls hdfs:///data", "names no NameNode"),
         ("dfs -ls /.skep", "Skep's own files"),
         ("dfs -rm -r /", "refusing to remove"),

@@ -102,7 +102,7 @@ impl Plan<'_> {
         }
         let paths = &self.holder.paths;
         let Upload { id, place, mut stamp } = match self.change.uploads.get(&file.path) {
-            Some(upload) if upload.serves(directory) => upload.clone(),
+            Some(upload) if upload.serves(directory, &self.holder.options) => upload.clone(),
             _ => Upload::of(paths, &file.path, directory)?,
         };
         // On HDFS only the millisecond tells two files of one name and size apart, so it must go up.

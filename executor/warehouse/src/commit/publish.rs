@@ -19,6 +19,8 @@ use crate::{Disk, Paths, Stamp, disk, store};
 /// Publishes every commit that is not yet; `fresh` are those that were just written. Gives the errors of those that
 /// could not be, which hold up later commits in the same directories and no others.
 pub(crate) fn publish(holder: &Holder, fresh: Vec<Commit>) -> BTreeMap<Version, Error> {
+    let mut directories = fresh.iter().flat_map(|commit| &commit.events).flat_map(Event::directories);
+    let holder = &if directories.any(Location::is_remote) { holder.clone() } else { holder.hasty() };
     let unpublished = holder.log.head().unpublished;
     let first_fresh = fresh.first().map_or(Version(u64::MAX), |commit| commit.version);
     let mut commits = Vec::new();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use skep_hiveql::ast::TableTarget;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Column, Error, Partition, PartitionName, Result, Storage, Table, TableKind, TableName};
-use skep_warehouse::{DataFile, NewFile, Operation, Reach, Scratch, WriteMode};
+use skep_warehouse::{DataFile, NewFile, Operation, Scratch, WriteMode};
 
 use self::metadata::Exported;
 use super::load::Copies;
