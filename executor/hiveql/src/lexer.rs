@@ -5,15 +5,16 @@ use skep_schemas::{Error, Result, Span};
 
 use crate::{MAX_NESTING, MAX_STATEMENT_BYTES};
 
+const LONGEST_CHARSET: usize = 40;
+
 #[derive(Logos, Debug, Clone, Copy, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\x0C]+")]
 pub enum Kind {
-    /// A name may start with a digit.
-    #[regex(r"[A-Za-z0-9\u{80}-\u{10FFFF}][A-Za-z0-9_\u{80}-\u{10FFFF}]*", priority = 1)]
+    /// A name may start with a digit, and unlike in Hive with `_`, as those that dbt makes up do.
+    #[regex(r"[A-Za-z0-9_\u{80}-\u{10FFFF}]+", priority = 1)]
     #[regex(r"\$[A-Za-z]+\$")]
     Word,
     /// The character set of a literal, such as `_UTF-8`.
-    #[regex(r"_[A-Za-z0-9_.:\-]*")]
     Charset,
     #[token("`", quoted)]
     QuotedName,
@@ -58,6 +59,19 @@ pub fn quoted_length(text: &[u8]) -> Option<usize> {
     }
 }
 
+/// Takes in the rest of a character set's name, if the word starts one. A literal follows that, and never a name.
+fn is_charset(lexer: &mut Lexer<Kind>) -> bool {
+    if !lexer.slice().starts_with('_') {
+        return false;
+    }
+    let rest = lexer.remainder();
+    let is_part = |c: &u8| c.is_ascii_alphanumeric() || b"_.:-".contains(c);
+    let (name, after) = rest.split_at(rest.bytes().take(LONGEST_CHARSET).take_while(is_part).count());
+    let is_one = !name.ends_with('-') && ["'", "\"", "0x"].iter().any(|start| after.trim_start().starts_with(start));
+    lexer.bump(if is_one { name.len() } else { 0 });
+    is_one
+}
+
 /// The tokens of `text`, and then one of the kind `End`.
 pub fn tokenize(text: &str) -> Result<Vec<Token>> {
     if text.len() > MAX_STATEMENT_BYTES {
@@ -66,7 +80,10 @@ pub fn tokenize(text: &str) -> Result<Vec<Token>> {
     }
     let mut tokens: Vec<Token> = Vec::new();
     let mut open = Vec::new();
-    for (kind, range) in Kind::lexer(text).spanned() {
+    let mut lexer = Kind::lexer(text);
+    while let Some(kind) = lexer.next() {
+        let kind = kind.map(|kind| if is_charset(&mut lexer) { Kind::Charset } else { kind });
+        let range = lexer.span();
         let span = Span { start: range.start, end: range.end };
         let kind = kind.map_err(|()| stray_character(text, span.start))?;
         match (kind, &text[range]) {

@@ -248,7 +248,6 @@ impl<'a> Parser<'a> {
             Kind::Word if is_reserved(word) => {
                 error.hint(format!("{word} is a reserved word; as a name, write `{word}`"))
             }
-            Kind::Charset => error.hint("a name that starts with _ needs back quotes"),
             _ => error,
         }
     }

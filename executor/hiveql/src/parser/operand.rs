@@ -61,7 +61,7 @@ impl Parser<'_> {
         let literal = match self.kind(0) {
             Kind::Number => number(self.advance()),
             Kind::String => Literal::String(self.string()?),
-            Kind::Charset if self.kind(1) == Kind::String || self.spelling(1).starts_with("0x") => self.encoded()?,
+            Kind::Charset => self.encoded()?,
             Kind::Symbol if self.is_parameter() => return self.bound_operand(),
             Kind::Symbol if self.is(0, "(") => return self.in_parentheses(),
             Kind::Symbol if self.is(0, ".") && self.kind(1) == Kind::Number && !self.spelling(1).contains('.') => {

@@ -17,7 +17,6 @@ fn errors_give_the_place_and_a_remedy() {
         ),
         ("select 'a", "line 1:8: this string has no closing quote"),
         ("select ${x}", "line 1:8: the variable ${x} has no value"),
-        ("select _c0 from t", "a name that starts with _ needs back quotes"),
         ("create table t (date date)", "date is a reserved word; as a name, write `date`"),
         ("create table t (a strng)", "expected a type, found 'strng'; did you mean STRING?"),
         ("create table t (a datetime)", "Hive calls it TIMESTAMP"),

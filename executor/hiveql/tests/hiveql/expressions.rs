@@ -37,6 +37,7 @@ fn shape(expr: &Expr) -> String {
 fn operators_bind_as_in_hive() {
     for (text, tree) in [
         ("a + b * c ^ d - e", "(- (+ a (* b (^ c d))) e)"),
+        ("__t._c0-_c1-'2'", r#"(- (- __t._c0 _c1) String("2"))"#),
         ("a | b & c || d + e", "(| a (& b (concat c (+ d e))))"),
         ("a or b and c and not d = e or f", "(or a (and b c (Not (= d e))) f)"),
         ("a = b < c", "(= a (< b c))"),
