@@ -102,6 +102,13 @@ class PyHive(Shop):
         until(lambda: cursor.poll().operationState == TOperationState.FINISHED_STATE)
         self.assertEqual(cursor.fetchall(), [(1,)])
 
+    def test_a_running_statement_says_whether_it_has_a_result(self) -> None:
+        cursor = self.cursor()
+        for start, has_result in [("", True), ("explain analyze", True), ("create table never as", False)]:
+            cursor.execute(f"{start} {ENDLESS}", async_=True)
+            self.assertEqual(cursor.description is not None, has_result, start)
+            cursor.cancel()
+
     def test_errors(self) -> None:
         cursor = self.cursor()
         for sql, state, words in [

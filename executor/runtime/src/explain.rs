@@ -2,7 +2,7 @@
 
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use skep_hiveql::ast::Statement;
-use skep_schemas::Result;
+use skep_schemas::{Column, HiveType, Result};
 
 use crate::context::Context;
 use crate::{insert, query};
@@ -21,6 +21,8 @@ pub fn run(context: &mut Context, options: &[String], statement: &Statement) -> 
     // As in Hive, ANALYZE runs the plan and keeps nothing that it writes.
     let analyze = options.iter().any(|option| option == "analyze");
     if analyze {
+        // A client takes a statement that runs with no columns for one with no result.
+        context.output.columns(&[Column::new("explain", HiveType::String)])?;
         query::execute(context, roots.clone(), |_, _| Ok(()))?;
     }
     let display = if analyze { DisplayableExecutionPlan::with_metrics } else { DisplayableExecutionPlan::new };

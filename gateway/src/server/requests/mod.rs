@@ -108,11 +108,13 @@ impl Request {
         self.receipt.lock().shape.columns.clone()
     }
 
-    /// Whether the last statement has come so far that it is known whether it has a result.
-    pub fn is_planned(&self) -> bool {
-        let has_run = self.usage.lock().as_ref().is_some_and(|usage| usage.is_waiting() || usage.cpu_seconds() > 0.0);
+    /// Whether the last statement has a result, once it has come so far that this is known.
+    pub fn has_result(&self) -> Option<bool> {
+        let has_ended = self.ended.is_cancelled();
         let Receipt { status: StatementStatus { progress, .. }, shape, .. } = &*self.receipt.lock();
-        progress.statements_done + 1 >= progress.statements && (has_run || !shape.columns.is_empty())
+        let has_run = self.usage.lock().as_ref().is_some_and(|usage| usage.is_waiting() || usage.cpu_seconds() > 0.0);
+        let (is_last, has_columns) = (progress.statements_done + 1 >= progress.statements, !shape.columns.is_empty());
+        (has_ended || is_last && (has_run || has_columns)).then_some(has_columns)
     }
 
     /// The receipt of a request that has ended well, or else why it has not.

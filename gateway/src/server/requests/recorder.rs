@@ -10,7 +10,7 @@ use skep_schemas::settings::{ESCAPE_LINE_ENDS, PRINT_HEADER};
 use skep_schemas::{Column, Error, HiveType, Result, Version};
 use skep_warehouse::Warehouse;
 
-use super::{Order, Request};
+use super::{Order, Receipt, Request};
 use crate::server::results::{Shape, Spool};
 use crate::session::{Client, Failure, Started};
 
@@ -130,10 +130,13 @@ impl Client for Recorder<'_> {
     fn end(&mut self, version: Option<Version>) -> Result<()> {
         self.lines(self.line.len())?;
         self.settle();
-        self.request.receipt.lock().shape.columns.clear();
-        let status = &mut self.request.receipt.lock().status;
+        let Receipt { status, shape, .. } = &mut *self.request.receipt.lock();
         status.version = version.or(status.version);
         status.progress.statements_done += 1;
+        // A client that has seen the last statement's columns must not see them go.
+        if status.progress.statements_done < status.progress.statements {
+            shape.columns.clear();
+        }
         Ok(())
     }
 

@@ -103,7 +103,7 @@ impl Operation {
         let started = chrono::Utc::now().timestamp_millis();
         let request =
             hive.runtime.block_on(submit(&hive.server, order)).map_err(|refusal| Fault::of(&refusal.0, ""))?;
-        wait(hive, &request, || is_async && request.is_planned() || is_gone());
+        wait(hive, &request, || is_async && request.has_result().is_some() || is_gone());
         if is_gone() {
             request.cancel.cancel();
         }
@@ -123,7 +123,7 @@ impl Operation {
     }
 
     pub fn has_result(&self) -> bool {
-        self.request().is_none_or(|request| !request.columns().is_empty())
+        self.request().is_none_or(|request| request.has_result() == Some(true))
     }
 
     /// What KILL QUERY takes.
