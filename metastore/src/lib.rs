@@ -156,8 +156,13 @@ impl Metastore {
     pub fn mark_published(&self, version: Version) -> Result<()> {
         let key = Key::new(Space::Unpublished).number(version.0);
         self.db.delete(key).map_err(|cause| self.unwritable(cause))?;
-        self.head.write().unpublished.remove(&version);
+        self.show_published(version);
         Ok(())
+    }
+
+    /// The same, only until the catalog is closed.
+    pub fn show_published(&self, version: Version) {
+        self.head.write().unpublished.remove(&version);
     }
 
     /// A note of how far some housekeeping has come. Notes are no part of the log, and may be lost.

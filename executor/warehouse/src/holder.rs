@@ -42,6 +42,7 @@ pub(crate) struct Holder {
     /// Held while committing, publishing or cleaning up.
     pub writer: Arc<Mutex<()>>,
     pub placed: Arc<Mutex<Placed>>,
+    pub unsynced: Arc<Mutex<commit::Unsynced>>,
 }
 
 /// What a call reads: a version, under a transaction's changes.
@@ -113,6 +114,7 @@ impl Holder {
             line: Arc::default(),
             writer: Arc::default(),
             placed: Arc::default(),
+            unsynced: Arc::default(),
         }
     }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use skep_schemas::ErrorKind;
-use skep_warehouse::{Options, Warehouse};
+use skep_schemas::catalog::Location;
+use skep_schemas::events::Origin;
+use skep_warehouse::{Change, Operation, Options, Warehouse};
 use tempfile::TempDir;
 
 use crate::disk::SimulatedDisk;
@@ -60,6 +62,30 @@ fn a_power_cut_at_any_step_leaves_a_statement_whole_or_absent() {
                 &format!("seed {seed}, {statement:?}, cut once acknowledged"),
             );
             before = after;
+        }
+    }
+}
+
+#[test]
+fn new_directories_outlast_a_power_cut_and_removed_ones_stay_away() {
+    let (home, at) = (new_home(), |name: &str| Location(format!("dfs:/made/{name}")));
+    let disk = Arc::new(SimulatedDisk::new(home.path(), 0, 0.0));
+    let warehouse = open(home.path(), &disk);
+    for (operation, expected) in [
+        (Operation::CreateDirectory(at("a")), "a"),
+        (Operation::CreateDirectory(at("b")), "ab"),
+        (Operation::RemoveDirectory(at("a")), "b"),
+        (Operation::CreateDirectory(at("c")), "bc"),
+        (Operation::MoveDirectory { from: at("c"), to: at("d") }, "bd"),
+    ] {
+        let mut change = Change::new(&warehouse.snapshot().unwrap(), Origin::new("tester"));
+        change.push(operation);
+        warehouse.commit(change).unwrap();
+        for _ in 0..8 {
+            let image = disk.cut_power();
+            Warehouse::open(image.path()).unwrap().snapshot().unwrap();
+            let is_there = |name: &&str| image.path().join("dfs/made").join(name).is_dir();
+            assert_eq!(["a", "b", "c", "d"].into_iter().filter(is_there).collect::<String>(), expected);
         }
     }
 }

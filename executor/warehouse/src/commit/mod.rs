@@ -26,7 +26,7 @@ use skep_schemas::events::{Commit, Event, Origin, Target};
 use skep_schemas::{Result, Version};
 
 pub(crate) use self::catalog::describe;
-pub(crate) use self::publish::publish;
+pub(crate) use self::publish::{Unsynced, publish};
 pub(crate) use self::relink::lacking;
 use crate::access::Judge;
 use crate::holder::{At, Holder};

@@ -16,6 +16,45 @@ use super::moving::Mover;
 use crate::holder::Holder;
 use crate::{Disk, Paths, Stamp, disk, store};
 
+/// The most new directories whose syncs wait.
+const MOST_UNSYNCED: usize = 1000;
+
+/// Commits that only made directories, as CREATE TABLE does, and are acknowledged before those are synced. The log keeps
+/// them as unpublished until then, so the directories come back after a power cut.
+#[derive(Default)]
+pub(crate) struct Unsynced {
+    versions: Vec<Version>,
+    parents: Vec<PathBuf>,
+    directories: usize,
+}
+
+impl Unsynced {
+    /// Syncs them together with `changed`. Their marks go before any later one, or recovery could undo a removal.
+    pub(crate) fn settle(&mut self, holder: &Holder, mut changed: Vec<PathBuf>) -> Result<()> {
+        changed.extend(self.parents.iter().cloned());
+        changed.sort();
+        changed.dedup();
+        changed.retain(|directory| directory.is_dir());
+        disk::sync_all(&*holder.options.disk, changed)?;
+        self.versions.iter().try_for_each(|version| mark(holder, *version))?;
+        *self = Self::default();
+        Ok(())
+    }
+}
+
+fn mark(holder: &Holder, version: Version) -> Result<()> {
+    holder.options.disk.write_log(false, Box::new(|_| holder.log.mark_published(version)))
+}
+
+/// How many local directories the commits make, if that is all that they do on the disk.
+fn only_new_directories(commits: &[Commit]) -> Option<usize> {
+    let count = |event: &Event| match event {
+        Event::DirectoryCreated(directory) if !directory.is_remote() => Some(1),
+        _ => event.directories().is_empty().then_some(0),
+    };
+    commits.iter().flat_map(|commit| &commit.events).map(count).sum()
+}
+
 /// Publishes every commit that is not yet; `fresh` are those that were just written. Gives the errors of those that
 /// could not be, which hold up later commits in the same directories and no others.
 pub(crate) fn publish(holder: &Holder, fresh: Vec<Commit>) -> BTreeMap<Version, Error> {
@@ -30,6 +69,7 @@ pub(crate) fn publish(holder: &Holder, fresh: Vec<Commit>) -> BTreeMap<Version, 
             Err(error) => return unpublished.iter().map(|version| (*version, error.clone())).collect(),
         }
     }
+    let is_first_try = commits.is_empty() && !fresh.is_empty();
     commits.extend(fresh.into_iter().filter(|commit| unpublished.contains(&commit.version)));
 
     let retired = commits.iter().flat_map(|commit| &commit.events).flat_map(|event| match event {
@@ -71,10 +111,20 @@ pub(crate) fn publish(holder: &Holder, fresh: Vec<Commit>) -> BTreeMap<Version, 
         }
     }
 
-    publisher.changed.retain(|directory| directory.is_dir());
-    let mut outcome = disk::sync_all(disk, publisher.changed);
+    let mut unsynced = holder.unsynced.lock();
+    if let Some(new) = only_new_directories(&commits)
+        && is_first_try
+        && unsynced.directories + new < MOST_UNSYNCED
+    {
+        done.iter().for_each(|version| holder.log.show_published(*version));
+        unsynced.versions.extend(done);
+        unsynced.parents.extend(publisher.changed);
+        unsynced.directories += new;
+        return failures;
+    }
+    let mut outcome = unsynced.settle(holder, publisher.changed);
     for version in done {
-        outcome = outcome.and_then(|()| disk.write_log(false, Box::new(|_| holder.log.mark_published(version))));
+        outcome = outcome.and_then(|()| mark(holder, version));
         failures.extend(outcome.clone().err().map(|error| (version, error)));
     }
     failures

@@ -64,7 +64,10 @@ impl Server {
     }
 
     pub(super) fn close(&self) {
-        self.holder.write().take();
+        if let Some(holder) = self.holder.write().take() {
+            // If it fails, the next to open the catalog does it.
+            let _ = holder.unsynced.lock().settle(&holder, Vec::new());
+        }
         // This wakes the accepting thread, which then ends.
         let _ = wire::at_socket(&self.paths, |path| UnixStream::connect(path).and(fs::remove_file(path)));
         let _ = self.lock.unlock();
