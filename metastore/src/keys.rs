@@ -128,3 +128,17 @@ impl AsRef<[u8]> for Key {
 pub(crate) fn split(key: &[u8]) -> Option<(&[u8], Version)> {
     key.split_last_chunk().map(|(object, version)| (object, Version(!u64::from_be_bytes(*version))))
 }
+
+/// The texts of which these bytes of a key consist.
+pub(crate) fn texts(mut bytes: &[u8]) -> Option<Vec<String>> {
+    let (mut texts, mut text) = (Vec::new(), Vec::new());
+    while let Some(zero) = bytes.iter().position(|byte| *byte == 0) {
+        text.extend_from_slice(&bytes[..zero]);
+        match bytes.get(zero + 1)? {
+            0 => texts.push(String::from_utf8(std::mem::take(&mut text)).ok()?),
+            _ => text.push(0),
+        }
+        bytes = &bytes[zero + 2..];
+    }
+    Some(texts)
+}

@@ -8,7 +8,7 @@ use skep_schemas::catalog::TableId;
 use skep_schemas::events::{Digest, PartitionRecord};
 use skep_schemas::{Error, Partition, PartitionName, Result, Storage};
 
-use crate::keys::{Key, Space};
+use crate::keys::{self, Key, Space};
 use crate::{View, encode, short_hash};
 
 /// The partitions whose first values are `prefix`, and whose next value lies between two texts, inclusive.
@@ -22,6 +22,11 @@ pub struct PartitionRange {
 impl PartitionRange {
     pub fn prefix(prefix: Vec<String>) -> Self {
         Self { prefix, ..Self::default() }
+    }
+
+    fn keys(&self, table: TableId) -> (Key, Key) {
+        let bound = |value: &Option<String>| value.iter().fold(key(table, &self.prefix), |key, value| key.text(value));
+        (bound(&self.from), bound(&self.to).after())
     }
 }
 
@@ -62,8 +67,26 @@ impl View<'_> {
     }
 
     pub fn partitions(&self, table: TableId, range: &PartitionRange) -> Result<Partitions> {
-        let bound = |value: &Option<String>| value.iter().fold(key(table, &range.prefix), |key, value| key.text(value));
-        let records: Vec<PartitionRecord> = self.range(&bound(&range.from), &bound(&range.to).after(), usize::MAX)?;
+        let (start, end) = range.keys(table);
+        self.with_storages(self.range(&start, &end, usize::MAX)?)
+    }
+
+    /// They are in the keys, so no record is decoded.
+    pub fn partition_names(&self, table: TableId, range: &PartitionRange) -> Result<Vec<PartitionName>> {
+        let ((start, end), skipped) = (range.keys(table), key(table, &[]).0.len());
+        self.scan(&start, &end, usize::MAX, |key, _| {
+            let values = key.0.get(skipped..).and_then(keys::texts);
+            values.map(PartitionName).ok_or_else(|| Error::data("the catalog holds a damaged key"))
+        })
+    }
+
+    /// Those that are not there are left out.
+    pub fn partitions_named(&self, table: TableId, names: &[PartitionName]) -> Result<Partitions> {
+        let found = names.iter().filter_map(|name| self.partition(table, name).transpose());
+        self.with_storages(found.collect::<Result<_>>()?)
+    }
+
+    fn with_storages(&self, records: Vec<PartitionRecord>) -> Result<Partitions> {
         let mut storages = HashMap::new();
         for record in &records {
             if !storages.contains_key(&record.storage) {

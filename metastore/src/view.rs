@@ -97,15 +97,26 @@ impl View<'_> {
 
     /// The objects from `start` up to `end`, in order. `limit` counts stored ones only.
     pub(crate) fn range<T: DeserializeOwned>(&self, start: &Key, end: &Key, limit: usize) -> Result<Vec<T>> {
+        self.scan(start, end, limit, |_, bytes| decode(bytes))
+    }
+
+    /// The same, with what `read` makes of each object's key and value.
+    pub(crate) fn scan<T>(
+        &self,
+        start: &Key,
+        end: &Key,
+        limit: usize,
+        read: impl Fn(&Key, &[u8]) -> Result<T>,
+    ) -> Result<Vec<T>> {
         if start >= end {
             return Ok(Vec::new());
         }
         let above: BTreeMap<_, _> = self.layers.iter().flat_map(|layer| layer.range(start..end)).collect();
         let mut above = above.into_iter().peekable();
         let mut found = Vec::new();
-        let mut keep = |bytes: &[u8]| {
+        let mut keep = |object: &Key, bytes: &[u8]| {
             if !bytes.is_empty() {
-                found.push(decode(bytes)?);
+                found.push(read(object, bytes)?);
             }
             Result::<_>::Ok(found.len())
         };
@@ -118,10 +129,10 @@ impl View<'_> {
                 cursor.seek(object.at(self.version));
                 continue;
             }
-            while let Some((_, bytes)) = above.next_if(|(key, _)| **key < object) {
-                keep(bytes)?;
+            while let Some((key, bytes)) = above.next_if(|(key, _)| **key < object) {
+                keep(key, bytes)?;
             }
-            if keep(above.next_if(|(key, _)| **key == object).map_or(bytes, |(_, bytes)| bytes))? >= limit {
+            if keep(&object, above.next_if(|(key, _)| **key == object).map_or(bytes, |(_, bytes)| bytes))? >= limit {
                 break;
             }
             let moved_on = (0..STEPS).any(|_| {
@@ -133,7 +144,7 @@ impl View<'_> {
             }
         }
         cursor.status().map_err(|cause| self.store.unreadable(cause))?;
-        above.try_for_each(|(_, bytes)| keep(bytes).map(drop))?;
+        above.try_for_each(|(key, bytes)| keep(key, bytes).map(drop))?;
         Ok(found)
     }
 }

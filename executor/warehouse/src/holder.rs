@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use skep_metastore::{Head, Metastore, Overlay, PartitionRange, Partitions, View};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::{Commit, Digest, FileRecord, Origin};
-use skep_schemas::{Database, Error, Result, Table, TableName, Version};
+use skep_schemas::{Database, Error, PartitionName, Result, Table, TableName, Version};
 
 use crate::access::Placed;
 use crate::sharing::Packed;
@@ -195,6 +195,14 @@ impl Holder {
 
     pub(crate) fn partitions(&self, at: At, table: TableId, range: PartitionRange) -> Result<Partitions> {
         self.view(&at).partitions(table, &range)
+    }
+
+    pub(crate) fn partition_names(&self, at: At, table: TableId, range: PartitionRange) -> Result<Vec<PartitionName>> {
+        self.view(&at).partition_names(table, &range)
+    }
+
+    pub(crate) fn partitions_named(&self, at: At, table: TableId, names: Vec<PartitionName>) -> Result<Partitions> {
+        self.view(&at).partitions_named(table, &names)
     }
 
     pub(crate) fn directories(&self, at: At, roots: Vec<Location>) -> Result<Vec<Vec<LoggedDirectory>>> {

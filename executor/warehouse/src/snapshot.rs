@@ -320,6 +320,18 @@ impl Snapshot {
         owner.0.catalog.partitions(owner.at(), table.id, range.clone())?.expand()
     }
 
+    /// The names alone, which cost far less. An unpartitioned table has none.
+    pub fn partition_names(&self, table: &Table, range: &PartitionRange) -> Result<Vec<PartitionName>> {
+        let owner = self.owner(table);
+        owner.0.catalog.partition_names(owner.at(), table.id, range.clone())
+    }
+
+    /// Those of these names that are there. Each name has a value for every key.
+    pub fn partitions_named(&self, table: &Table, names: Vec<PartitionName>) -> Result<Vec<Partition>> {
+        let owner = self.owner(table);
+        owner.0.catalog.partitions_named(owner.at(), table.id, names)?.expand()
+    }
+
     pub fn partition(&self, table: &Table, name: &PartitionName) -> Result<Option<Partition>> {
         let found = self.partitions(table, &PartitionRange::prefix(name.0.clone()))?;
         Ok(found.into_iter().find(|partition| partition.name == *name))

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use skep_metastore::{Entry, FORMAT, Metastore};
-use skep_schemas::events::{Event, Origin};
-use skep_schemas::{Database, ErrorKind, Version};
+use skep_metastore::{Entry, FORMAT, Metastore, PartitionRange};
+use skep_schemas::catalog::TableId;
+use skep_schemas::events::{Digest, Event, Origin, PartitionRecord};
+use skep_schemas::partition::PartitionLocation;
+use skep_schemas::{Database, ErrorKind, PartitionName, Version};
 use tempfile::TempDir;
 
 fn database(name: &str, owner: &str) -> Database {
@@ -48,6 +50,26 @@ fn every_version_reads_as_it_was() {
             store.at(Version(version)).databases().unwrap().into_iter().map(|found| found.owner).collect();
         assert_eq!(owners.join(" "), expected, "version {version}");
     }
+}
+
+#[test]
+fn the_names_of_partitions_come_back_from_their_keys() {
+    let names = [["", "\0"], ["a", ""], ["a\0", "\0\0b"], ["thé", "z"]];
+    let (table, names) = (TableId::generate(), names.map(|name| PartitionName(name.map(str::to_owned).into())));
+    let partitions = names.clone().map(|name| PartitionRecord {
+        name,
+        location: PartitionLocation::Relative(String::new()),
+        storage: Digest::default(),
+        properties: Default::default(),
+        created_at: 0,
+    });
+    let dropped = Event::PartitionsDropped { table, names: names[..1].into() };
+    let folder = log([Event::PartitionsAdded { table, partitions: partitions.into() }, dropped]);
+    let store = Metastore::open(folder.path()).unwrap();
+    let found = |version, range| store.at(Version(version)).partition_names(table, &range).unwrap();
+    assert_eq!(found(1, PartitionRange::default()), names);
+    assert_eq!(found(2, PartitionRange::default()), names[1..]);
+    assert_eq!(found(2, PartitionRange::prefix(vec!["a".into()])), names[1..2]);
 }
 
 #[test]

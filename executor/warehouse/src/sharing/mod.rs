@@ -19,7 +19,7 @@ use skep_metastore::{Failure, Head, PartitionRange, Partitions};
 use skep_schemas::access::{Credential, Rule};
 use skep_schemas::catalog::{Function, Location, TableId};
 use skep_schemas::events::{Commit, Origin};
-use skep_schemas::{Database, Error, ErrorKind, Result, Table, TableName, Version};
+use skep_schemas::{Database, Error, ErrorKind, PartitionName, Result, Table, TableName, Version};
 
 use self::server::Server;
 pub use self::wire::Packed;
@@ -79,6 +79,8 @@ calls! {
     table(at: At, name: TableName) -> Option<Table>;
     functions(at: At) -> Vec<Function>;
     partitions(at: At, table: TableId, range: PartitionRange) -> Partitions;
+    partition_names(at: At, table: TableId, range: PartitionRange) -> Vec<PartitionName>;
+    partitions_named(at: At, table: TableId, names: Vec<PartitionName>) -> Partitions;
     directories(at: At, roots: Vec<Location>) -> Vec<Vec<LoggedDirectory>>;
     committed(origin: Origin) -> Option<Version>;
     commits(first: Version, limit: usize) -> Vec<(Commit, Option<String>)>;
