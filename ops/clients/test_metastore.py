@@ -130,6 +130,19 @@ class Catalog(WithClient):
         client.drop_partition("default", "days", ["z", "0"], True)
         self.assertRaises(t.NoSuchObjectException, client.get_partition, "default", "days", ["z", "0"])
 
+    def test_odd_names_of_partitions(self) -> None:
+        client = self.client
+        client.create_table(text_table("default", "odd", {"a": "string", "b": "string"}))
+        names = [["x", "y"], ["x\x01", "thé"], ["xx", "y"]]
+        client.add_partitions([t.Partition(name, "default", "odd") for name in names])
+        self.assertEqual([one.values for one in client.get_partitions("default", "odd", -1)], names)
+        self.assertEqual(client.get_num_partitions_by_filter("default", "odd", "b = 'y'"), 2)
+        found = client.get_partitions_by_names("default", "odd", ["a=x/b=y", "a=x", "a=no/b=y", "a=x/b=y"])
+        self.assertEqual([one.values for one in found], names[:1])
+        self.assertRaises(t.NoSuchObjectException, client.get_partition, "default", "odd", ["x"])
+        self.assertRaises(t.InvalidObjectException, client.add_partition, t.Partition(["x"], "default", "odd"))
+        self.assertEqual(len(client.get_table_objects_by_name("default", ["odd", "ODD", "none"])), 1)
+
     def test_statistics_are_kept_until_a_purge(self) -> None:
         client = self.client
         client.create_table(text_table("default", "measured"))
@@ -170,10 +183,35 @@ class Catalog(WithClient):
 
 
 class Grants(WithClient):
-    settings = ("skep.metastore.user=spark",)
+    settings = ("skep.metastore.user=spark", "hive.metastore.partition.name.whitelist.pattern=[a-z]*")
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        cls.skep.sql("create user spark")
+
+    def test_a_change_keeps_the_owner(self) -> None:
+        self.skep.sql("""
+            create role etl; grant role etl to user spark; create database team; create table team.teas (n int);
+            alter database team set owner role etl; alter table team.teas set owner role etl""")
+        client = self.client
+        database, table = client.get_database("team"), client.get_table("team", "teas")
+        database.parameters["a"] = table.parameters["a"] = "b"
+        client.alter_database("team", database)
+        client.alter_table("team", "teas", table)
+        self.assertEqual([client.get_database("team").ownerName, client.get_table("team", "teas").owner], ["etl"] * 2)
+
+    def test_partition_values_keep_to_their_pattern(self) -> None:
+        client = self.client
+        client.create_table(text_table("default", "days", {"dt": "string"}))
+        self.addCleanup(client.drop_table, "default", "days", True)
+        client.add_partition(t.Partition(["a"], "default", "days"))
+        refused = t.Partition(["A"], "default", "days")
+        self.assertRaisesRegex(t.InvalidObjectException, "does not match", client.add_partition, refused)
+        self.assertRaises(t.InvalidOperationException, client.rename_partition, "default", "days", ["a"], refused)
 
     def test_the_configured_user_has_only_its_grants(self) -> None:
-        self.skep.sql("create user spark; create table secret (n int)")
+        self.skep.sql("create table secret (n int)")
         self.client.create_table(text_table("default", "own"))
         self.assertEqual(self.client.get_all_tables("default"), ["own"])
         self.assertRaisesRegex(t.MetaException, "denied", self.client.drop_table, "default", "secret", True)
@@ -196,6 +234,9 @@ class Locks(WithClient):
         self.assertEqual([first.state, other.state, second.state], [acquired, acquired, waiting])
         until(lambda: self.client.check_lock(t.CheckLockRequest(second.lockid)).state == acquired)
         self.assertRaises(t.NoSuchLockException, self.client.unlock, t.UnlockRequest(first.lockid))
+
+    def test_a_lock_cannot_fill_the_memory(self) -> None:
+        self.assertRaisesRegex(TApplicationException, "limit of 8 KiB", self.lock, t.LockType.EXCLUSIVE, "a" * 9000)
 
 
 class Iceberg(WithClient):

@@ -132,7 +132,7 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         "truncate_table" ["M"] (db: Name, name: Name, paths: Option<Texts>) => tables::truncate(call, db, name, paths);
         "truncate_table_req" ["M"] ((db, name, paths): (Name, Name, Option<Texts>)) =>
             tables::truncate(call, db, name, paths).map(|()| Opaque::default());
-        // Hive 3 has no indexes, and nor has Skep.
+        // Hive 3 has no indexes, and Skep's are of no use to another engine.
         "get_indexes" | "get_index_names" ["NM"] () => Ok(Vec::<Opaque>::new());
 
         "get_primary_keys" ["MN"] ((db, name): (Name, Name)) => Ok((constraints::get(call, db, name)?.primary,));
@@ -175,7 +175,7 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         "get_partitions_by_filter_req" ["MN"] (((), db, name, filter, most): ((), Name, Name, String, Most)) =>
             partitions::list(call, db, name, Choice::Filter(filter), *most);
         "get_num_partitions_by_filter" ["MN"] (db: Name, name: Name, filter: String) =>
-            Ok(partitions::list(call, db, name, Choice::Filter(filter), None)?.list.len() as i32);
+            Ok(partitions::names(call, db, name, Choice::Filter(filter), None)?.len() as i32);
         "get_partition_names" ["NM"] (db: Name, name: Name, most: Most) =>
             partitions::names(call, db, name, ALL, *most);
         "fetch_partition_names_req" ["NM"] (((), db, name, most): ((), Name, Name, Most)) =>

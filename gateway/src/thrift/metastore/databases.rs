@@ -42,7 +42,7 @@ impl HiveDatabase {
             name: self.name.0.clone(),
             comment: self.comment.clone(),
             location: location.map_or_else(|| call.session.database_directory(&self.name), Ok)?,
-            owner: call.owner(&self.owner),
+            owner: call.owner(&self.owner, None),
             properties: self.properties.clone(),
         })
     }
@@ -64,9 +64,7 @@ pub fn alter(call: &Call, name: &str, given: &HiveDatabase) -> Result<()> {
     if given.location.is_empty() || after.location == call.session.tables_directory(&before)? {
         after.location.clone_from(&before.location);
     }
-    if given.owner.is_empty() {
-        after.owner.clone_from(&before.owner);
-    }
+    after.owner = call.owner(&given.owner, Some(&before.owner));
     after.properties.extend(before.properties.clone().into_iter().filter(|(key, _)| key.starts_with("skep.import.")));
     call.commit(name, vec![Operation::AlterDatabase { before, after }])
 }
@@ -111,7 +109,7 @@ impl HiveFunction {
             name: self.name.0.clone(),
             class: self.class.clone(),
             resources: self.resources.iter().map(resource).collect::<Result<_>>()?,
-            owner: call.owner(&self.owner),
+            owner: call.owner(&self.owner, None),
             created_at: call.now,
         })
     }
@@ -141,7 +139,11 @@ pub fn get_function(call: &Call, database: &str, name: &str) -> Result<HiveFunct
 /// Drops a function, creates one, or puts one in another's place.
 pub fn replace_function(call: &Call, old: Option<(&Name, &Name)>, new: Option<&HiveFunction>) -> Result<()> {
     let old = old.map(|(database, name)| find_function(call, database, name)).transpose()?;
-    let new = new.map(|given| given.function(call)).transpose()?;
+    let read = |given: &HiveFunction| {
+        let owner = call.owner(&given.owner, old.as_ref().map(|old| &*old.owner));
+        given.function(call).map(|function| Function { owner, ..function })
+    };
+    let new = new.map(read).transpose()?;
     if let Some(new) = &new
         && find_function(call, &new.database, &new.name).is_ok_and(|taken| Some(&taken) != old.as_ref())
     {

@@ -9,11 +9,13 @@ use skep_schemas::catalog::SessionId;
 use skep_schemas::{Error, Result};
 
 use super::objects::Name;
-use crate::thrift::wire::{Opaque, fields, structs};
+use crate::thrift::wire::{Encode, Opaque, fields, structs};
 
 /// How long a lock outlasts its connection. Trino opens one for each call.
 const GRACE: Duration = Duration::from_secs(3);
 const MAX_COMPONENTS: usize = 10_000;
+/// Of the names that go with one locked object.
+const MAX_BYTES: usize = 8 << 10;
 
 const SHARED_READ: i32 = 1;
 const EXCLUSIVE: i32 = 3;
@@ -82,6 +84,10 @@ impl Locks {
 
     /// The new lock's id and state.
     pub fn lock(&self, holder: SessionId, request: &LockRequest) -> Result<(i64, i32)> {
+        let who = (&request.user, &request.host, &request.agent).encoded().len();
+        if who + request.components.iter().map(|part| part.encoded().len()).max().unwrap_or(0) > MAX_BYTES {
+            return Err(Error::limit(format!("a lock's names are longer than the limit of {} KiB", MAX_BYTES >> 10)));
+        }
         let mut queue = self.live();
         let held: usize = queue.locks.values().map(|lock| lock.request.components.len().max(1)).sum();
         if held + request.components.len().max(1) > MAX_COMPONENTS {

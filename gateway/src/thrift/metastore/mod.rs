@@ -170,10 +170,10 @@ impl<'a> Call<'a> {
         text.filter(|text| !text.is_empty()).map(|text| self.session.locate(text, false)).transpose()
     }
 
-    /// Only an administrator can give an object to another.
-    fn owner(&self, given: &str) -> String {
+    /// Only an administrator can give an object to another. Otherwise it keeps the `present` owner, if it has one.
+    fn owner(&self, given: &str, present: Option<&str>) -> String {
         let is_free = !given.is_empty() && self.catalog.require(Need::Administrator).is_ok();
-        if is_free { given.to_owned() } else { self.session.user.clone() }
+        if is_free { given } else { present.unwrap_or(&self.session.user) }.to_owned()
     }
 
     fn stamp(&self, properties: &mut Properties) {

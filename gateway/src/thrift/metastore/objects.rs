@@ -215,7 +215,7 @@ impl HiveTable {
             id: TableId::generate(),
             name: TableName { database: self.database.0.clone(), table: self.name.0.clone() },
             kind,
-            owner: call.owner(&self.owner),
+            owner: call.owner(&self.owner, None),
             created_at: call.now,
             location: call.locate(self.storage.location.as_deref().filter(|_| kind != TableKind::View))?,
             storage: self.storage.storage()?,

@@ -43,7 +43,8 @@ pub fn name_of(table: &Table, path: &str) -> Result<PartitionName> {
 }
 
 fn find(call: &Call, table: &Table, name: &PartitionName) -> Result<Partition> {
-    let found = if name.0.is_empty() { None } else { call.catalog.partition(table, name)? };
+    let is_whole = !name.0.is_empty() && name.0.len() == table.partition_keys.len();
+    let found = if is_whole { call.catalog.partition(table, name)? } else { None };
     found.ok_or_else(|| Error::not_found(format!("{} has no partition values={:?}", table.name, name.0)))
 }
 
@@ -51,26 +52,24 @@ pub fn at(call: &Call, table: &Table, path: &str) -> Result<Partition> {
     find(call, table, &name_of(table, path)?)
 }
 
-fn chosen(call: &Call, table: &Table, choice: Choice) -> Result<Vec<Partition>> {
+/// Of `Paths`, it keeps those that are not there too.
+fn chosen(call: &Call, table: &Table, choice: Choice) -> Result<Vec<PartitionName>> {
     let (keys, catalog) = (&table.partition_keys, &call.catalog);
     match choice {
-        Choice::Exact(values) => Ok(vec![find(call, table, &PartitionName(values.to_vec()))?]),
-        Choice::Path(path) => Ok(vec![at(call, table, path)?]),
+        Choice::Exact(values) => Ok(vec![find(call, table, &PartitionName(values.to_vec()))?.name]),
+        Choice::Path(path) => Ok(vec![at(call, table, path)?.name]),
         _ if keys.is_empty() => Ok(Vec::new()),
         Choice::Values(values) if values.len() > keys.len() => {
             Err(Error::invalid(format!("{} has only {} partition keys", table.name, keys.len())))
         }
         Choice::Values(values) => {
             let prefix = values.iter().take_while(|value| !value.is_empty()).cloned().collect();
-            let mut found = catalog.partitions(table, &PartitionRange::prefix(prefix))?;
-            found.retain(|one| {
-                values.iter().zip(&one.name.0).all(|(wanted, value)| wanted.is_empty() || wanted == value)
-            });
+            let mut found = catalog.partition_names(table, &PartitionRange::prefix(prefix))?;
+            found.retain(|one| values.iter().zip(&one.0).all(|(wanted, value)| wanted.is_empty() || wanted == value));
             Ok(found)
         }
         Choice::Paths(paths) => {
-            let names: BTreeSet<_> = paths.iter().filter_map(|path| name_of(table, path).ok()).collect();
-            names.iter().filter_map(|name| catalog.partition(table, name).transpose()).collect()
+            Ok(paths.iter().filter_map(|path| name_of(table, path).ok()).sorted().dedup().collect())
         }
         Choice::Filter(text) => {
             let filter = Filter::parse(text, &mut |name| {
@@ -78,12 +77,12 @@ fn chosen(call: &Call, table: &Table, choice: Choice) -> Result<Vec<Partition>> 
                 let key = key.ok_or_else(|| Error::invalid(format!("{name} is no partition key of {}", table.name)));
                 key.map(|(index, key)| (index, key.ty.is_numeric()))
             })?;
-            let mut found = catalog.partitions(table, &filter.range())?;
+            let mut found = catalog.partition_names(table, &filter.range())?;
             found.retain(|one| {
                 // To the Metastore, the default partition of a text key is a value like any other.
                 let is_null =
                     |index: usize, value: &str| value == DEFAULT_PARTITION && keys[index].ty == HiveType::Date;
-                filter.passes(&|index| one.name.0.get(index).map(String::as_str).filter(|value| !is_null(index, value)))
+                filter.passes(&|index| one.0.get(index).map(String::as_str).filter(|value| !is_null(index, value)))
             });
             Ok(found)
         }
@@ -100,8 +99,9 @@ fn listed(call: &Call, table: Arc<Table>, list: Vec<Partition>) -> Partitions {
 
 pub fn list(call: &Call, database: &str, name: &str, choice: Choice, most: Option<i16>) -> Result<Partitions> {
     let table = call.table(database, name)?;
-    let mut list = chosen(call, &table, choice)?;
-    list.truncate(limit(most));
+    let mut names = chosen(call, &table, choice)?;
+    names.truncate(limit(most));
+    let list = call.catalog.partitions_named(&table, names)?;
     Ok(listed(call, table, list))
 }
 
@@ -110,8 +110,9 @@ pub fn get(call: &Call, database: &str, name: &str, choice: Choice) -> Result<On
 }
 
 pub fn names(call: &Call, database: &str, name: &str, choice: Choice, most: Option<i16>) -> Result<Vec<String>> {
-    let Partitions { table, list, .. } = list(call, database, name, choice, None)?;
-    Ok(list.iter().map(|one| one.name.path(&table.partition_keys)).sorted().take(limit(most)).collect())
+    let table = call.table(database, name)?;
+    let names = chosen(call, &table, choice)?;
+    Ok(names.iter().map(|name| name.path(&table.partition_keys)).sorted().take(limit(most)).collect())
 }
 
 fn taken(table: &Table, name: &PartitionName) -> Error {
@@ -121,13 +122,18 @@ fn taken(table: &Table, name: &PartitionName) -> Error {
 /// All in one commit. It gives those that were new.
 pub fn add(call: &Call, database: &str, name: &str, given: &[HivePartition], if_new: bool) -> Result<Partitions> {
     let table = call.table(database, name)?;
-    let (mut reader, mut seen, mut partitions) = (PartitionReader::new(call, &table), BTreeSet::new(), Vec::new());
+    let names = given.iter().filter(|one| one.values.len() == table.partition_keys.len());
+    let present =
+        call.catalog.partitions_named(&table, names.map(|one| PartitionName(one.values.clone())).collect())?;
+    let mut seen: BTreeSet<_> = present.iter().map(|one| &one.name.0).collect();
+    let (mut reader, mut partitions) = (PartitionReader::new(call, &table), Vec::new());
+    call.session.check_partition_values(&given.iter().flat_map(|one| one.values.clone()).collect_vec())?;
     for one in given {
         if (&*one.database, &*one.table) != (database, name) {
             return Err(Error::invalid(format!("a partition of {} is among those of {}", &*one.table, table.name)));
         }
         let mut partition = reader.read(one)?;
-        if seen.insert(&one.values) && call.catalog.partition(&table, &partition.name)?.is_none() {
+        if seen.insert(&one.values) {
             call.stamp(&mut partition.properties);
             partitions.push(partition);
         } else if !if_new {
@@ -184,6 +190,7 @@ pub fn rename(call: &Call, database: &str, name: &str, values: &[String], given:
     if call.catalog.partition(&table, &after.name)?.is_some() {
         return Err(taken(&table, &after.name));
     }
+    call.session.check_partition_values(&after.name.0)?;
     after.location = match table.kind {
         TableKind::Managed => PartitionLocation::Relative(after.name.path(&table.partition_keys)),
         _ => before.location.clone(),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use skep_runtime::rules;
 use skep_schemas::catalog::ViewDefinition;
 use skep_schemas::partition::PartitionLocation;
@@ -30,7 +31,7 @@ pub fn get(call: &Call, database: &str, name: &str) -> Result<HiveTable> {
 /// Those that are not there are left out.
 pub fn get_many(call: &Call, database: &str, names: &[Name]) -> Result<Vec<HiveTable>> {
     call.database(database)?;
-    let found = names.iter().map(|name| get(call, database, name));
+    let found = names.iter().unique_by(|name| &name.0).map(|name| get(call, database, name));
     found.filter(|found| !found.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound)).collect()
 }
 
@@ -116,7 +117,8 @@ pub fn alter(call: &Call, database: &str, name: &str, given: &HiveTable, environ
     if is_native && call.session.settings.get(&CHECK_TYPE_CHANGES) {
         rules::check_compatible(&before.storage.columns, &after.storage.columns)?;
     }
-    keep_unseen(&before, &mut after, given);
+    keep_unseen(&before, &mut after);
+    after.owner = call.owner(&given.owner, Some(&before.owner));
     call.stamp(&mut after.properties);
 
     let mut operations = Vec::new();
@@ -140,12 +142,9 @@ pub fn alter(call: &Call, database: &str, name: &str, given: &HiveTable, environ
 }
 
 /// A client sends back all that it knows of a table, which is not all that there is.
-fn keep_unseen(before: &Table, after: &mut Table, given: &HiveTable) {
+fn keep_unseen(before: &Table, after: &mut Table) {
     after.properties.extend(before.properties.clone().into_iter().filter(|(key, _)| !before.shares(key)));
     after.location = after.location.take().or_else(|| before.location.clone());
-    if given.owner.is_empty() {
-        after.owner.clone_from(&before.owner);
-    }
     let texts =
         |view: &ViewDefinition| (view.query.clone(), view.original.clone().unwrap_or_else(|| view.query.clone()));
     if after.view.as_ref().map(texts) == before.view.as_ref().map(texts) {
