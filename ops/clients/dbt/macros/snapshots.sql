@@ -14,3 +14,13 @@
 
 {# It only warns, and asks the adapter for something that dbt-hive does not have. #}
 {% macro check_time_data_types(sql) %}{% endmacro %}
+
+{# The generic one makes a temporary table, which dbt-hive puts in the wrong schema. dbt-hive's own makes a view. #}
+{% macro build_snapshot_staging_table(strategy, sql, target_relation) %}
+  {{ return(hive_build_snapshot_staging_table(strategy, sql, target_relation)) }}
+{% endmacro %}
+
+{# Hive puts a table's name before each column of `select *`, so dbt would take every column for a new one. #}
+{% macro hive__get_columns_in_query(select_sql) %}
+  {{ return(dbt.default__get_columns_in_query(select_sql) | map('replace', '__dbt_sbq.', '') | list) }}
+{% endmacro %}
