@@ -98,7 +98,7 @@ class Engines(WithServer):
             "by_spark": ["create_table", "add_partition", "rename_partition", "drop_partition", "alter_table"],
             "by_trino": ["create_table", "add_partition", "alter_partition", "drop_partition", "alter_table"],
         }.items():
-            history = self.skep.command("-S", "-e", f"show history lake.{table}")
+            history = self.skep.command("-S", "-e", f"show history for table lake.{table}")
             self.assertEqual([call for call in calls if call not in history], [], history)
         self.assertRegex(self.skep.command("-S", "-e", "show history"), "drop_table.* lake.trino_gone")
         self.skep.command("verify")
