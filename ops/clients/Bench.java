@@ -10,10 +10,16 @@ public class Bench {
     void run(int number) throws Exception;
   }
 
-  static void time(String task, int times, int each, Step step) throws Exception {
-    long start = System.nanoTime();
-    for (int number = 0; number < times; number++) step.run(number);
-    if (task != null) System.out.println(task + "\t" + times * each + "\t" + (System.nanoTime() - start) / 1e9);
+  static final long ROUND_NANOSECONDS = 10_000_000_000L;
+
+  /** Two rounds, of which the first warms both ends up. A round ends after `most` steps, or when its time is over. */
+  static void time(String task, int most, int each, Step step) throws Exception {
+    int number = 0;
+    for (boolean timed : List.of(false, true)) {
+      long first = number, start = System.nanoTime();
+      while (number - first < most && System.nanoTime() - start < ROUND_NANOSECONDS) step.run(number++);
+      if (timed) System.out.println(task + "\t" + (number - first) * each + "\t" + (System.nanoTime() - start) / 1e9);
+    }
   }
 
   static StorageDescriptor storage() {
@@ -42,55 +48,62 @@ public class Bench {
     if (found != wanted) throw new AssertionError("found " + found + ", not " + wanted);
   }
 
-  static void metastore(int port, int calls, int partitions, int filters) throws Exception {
-    TSocket socket = new TSocket("127.0.0.1", port);
+  static ThriftHiveMetastore.Client connect(String port) throws Exception {
+    TSocket socket = new TSocket("127.0.0.1", Integer.parseInt(port));
     socket.open();
-    ThriftHiveMetastore.Client client = new ThriftHiveMetastore.Client(new TBinaryProtocol(socket));
-    // The first round of each warms both ends up.
-    for (String round : List.of("warm", "timed")) {
-      boolean timed = round.equals("timed");
-      time(timed ? "create a table" : null, calls, 1, n -> client.create_table(table(round + n)));
-      time(timed ? "add a partition" : null, calls, 1, n -> client.add_partition(partition(round + 0, n)));
-    }
+    return new ThriftHiveMetastore.Client(new TBinaryProtocol(socket));
+  }
+
+  static void addThousand(ThriftHiveMetastore.Client client, String table, int batch) throws Exception {
+    List<Partition> list = new ArrayList<>();
+    for (int n = 0; n < 1000; n++) list.add(partition(table, batch * 1000 + n));
+    expect(client.add_partitions(list), 1000);
+  }
+
+  /** Makes the table to filter. */
+  static void fill(ThriftHiveMetastore.Client client, int partitions) throws Exception {
     client.create_table(table("large"));
-    time("add partitions by the 1,000", partitions / 1000, 1000, batch -> {
-      List<Partition> list = new ArrayList<>();
-      for (int n = 0; n < 1000; n++) list.add(partition("large", batch * 1000 + n));
-      expect(client.add_partitions(list), 1000);
-    });
+    for (int batch = 0; batch < partitions / 1000; batch++) addThousand(client, "large", batch);
+  }
+
+  static void metastore(ThriftHiveMetastore.Client client, int partitions) throws Exception {
     int days = partitions / 100;
-    for (boolean timed : List.of(false, true)) {
-      time(timed ? "filter to one day" : null, filters, 1, n -> {
-        String filter = "dt = '" + day((n * 37 + (timed ? 1 : 0)) % days) + "'";
-        expect(client.get_partitions_by_filter("default", "large", filter, (short) -1).size(), 100);
-      });
-      time(timed ? "filter to a shop's week" : null, filters, 1, n -> {
-        int first = (n * 37 + (timed ? 1 : 0)) % (days - 7);
-        String filter = "dt >= '" + day(first) + "' and dt < '" + day(first + 7) + "' and shop = 's7'";
-        expect(client.get_partitions_by_filter("default", "large", filter, (short) -1).size(), 7);
-      });
-    }
+    expect(client.get_num_partitions_by_filter("default", "large", "dt >= '" + day(0) + "'"), partitions);
+    time("create a table", 3000, 1, n -> client.create_table(table("t" + n)));
+    time("add a partition", 3000, 1, n -> client.add_partition(partition("t0", n)));
+    time("add partitions by the 1,000", 10, 1000, n -> addThousand(client, "t1", n));
+    time("filter to one day", 500, 1, n -> filter(client, "dt = '" + day(n * 37 % days) + "'", 100));
+    time("filter to a shop's week", 500, 1, n -> {
+      int first = n * 37 % (days - 7);
+      filter(client, "dt >= '" + day(first) + "' and dt < '" + day(first + 7) + "' and shop = 's7'", 7);
+    });
+    time("filter to one shop", 30, 1, n -> filter(client, "shop = 's" + n % 100 + "'", days));
+  }
+
+  static void filter(ThriftHiveMetastore.Client client, String filter, int wanted) throws Exception {
+    expect(client.get_partitions_by_filter("default", "large", filter, (short) -1).size(), wanted);
   }
 
   static void fetch(String url, String password, String query, int rows) throws Exception {
     try (Connection connection = DriverManager.getConnection(url, "admin", password)) {
-      for (int round = 0; round < 6; round++) {
-        time(round < 3 ? null : "fetch rows by JDBC", 1, rows, n -> {
-          try (Statement statement = connection.createStatement(); ResultSet result = statement.executeQuery(query)) {
-            long sum = 0;
-            while (result.next()) {
-              sum += result.getLong(1);
-              for (int column = 2; column <= 4; column++) Objects.requireNonNull(result.getObject(column));
-            }
-            expect(sum, (long) rows * (rows - 1) / 2);
+      time("fetch the rows by JDBC", 5, 1, n -> {
+        try (Statement statement = connection.createStatement(); ResultSet result = statement.executeQuery(query)) {
+          long sum = 0;
+          while (result.next()) {
+            sum += result.getLong(1);
+            for (int column = 2; column <= 4; column++) Objects.requireNonNull(result.getObject(column));
           }
-        });
-      }
+          expect(sum, (long) rows * (rows - 1) / 2);
+        }
+      });
     }
   }
 
   public static void main(String[] words) throws Exception {
-    if (words[0].equals("fetch")) fetch(words[1], words[2], words[3], Integer.parseInt(words[4]));
-    else metastore(Integer.parseInt(words[1]), Integer.parseInt(words[2]), Integer.parseInt(words[3]), Integer.parseInt(words[4]));
+    switch (words[0]) {
+      case "fetch" -> fetch(words[1], words[2], words[3], Integer.parseInt(words[4]));
+      case "fill" -> fill(connect(words[1]), Integer.parseInt(words[2]));
+      default -> metastore(connect(words[1]), Integer.parseInt(words[2]));
+    }
   }
 }

@@ -1,20 +1,24 @@
-"""Times Skep beside the real Metastore (on Derby) and Spark's Thrift server, with the same Java client.
+"""Times Skep beside the real Metastore (on PostgreSQL) and Spark's Thrift server, with the same Java client.
 
-ops/clients/run target/release/skep --benchmark [--alone] [--their-partitions N] [metastore | fetch]
+ops/clients/run target/release/skep --benchmark [--alone] [metastore | fetch]
 
-Only one server works at a time. Skep syncs every commit.
+Only one server works at a time. Skep and PostgreSQL both sync every commit. It needs `pg_config` on the PATH.
 """
 
 import argparse
 import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from harness import HOST, java, peer, skep, table_of
+from harness import HERE, HOST, free_port, java, peer, run, skep, table_of
 
 PARTITIONS = 100_000
+# Hive 2 starts several programs for each new directory, to copy its parent's permissions.
+AS_HIVE_3 = ("--hiveconf", "hive.warehouse.subdir.inherit.perms=false")
 ROWS = 1_000_000
-CALLS = 500
-FILTERS = 100
 MAKE_ROWS = f"""
 create table wide stored as parquet as
 select cast(a * 1000 + b as bigint) as id, b as n, (a + b) / 7 as x, concat('customer ', a, '-', b) as name
@@ -27,10 +31,8 @@ Times = dict[str, tuple[int, float]]
 
 
 def measure(folder: Path, *arguments: object) -> Times:
-    """Of a task that is repeated, the fastest run counts."""
     lines = table_of(java(folder, "Bench.java", *arguments, options=()))
-    times = [(task, int(count), float(seconds) / int(count)) for task, count, seconds in lines]
-    return {task: min(((n, each) for other, n, each in times if other == task)) for task, _, _ in times}
+    return {task: (int(count), float(seconds) / int(count)) for task, count, seconds in lines}
 
 
 def cpu_seconds(pid: int) -> float:
@@ -44,18 +46,46 @@ def report(rival: str, ours: Times, theirs: Times, cpu: float) -> None:
         cells = ["", "", ""]
         if task in theirs:
             their_count, their_each = theirs[task]
-            cells = [f"{their_each * 1e6:,.2f} µs", f"{their_count:,}", f"{their_each / each:.1f}x"]
-        print(f"| {task} | {each * 1e6:,.2f} µs | {count:,} | {' | '.join(cells)} |")
+            cells = [f"{their_each * 1e3:,.3f} ms", f"{their_count:,}", f"{their_each / each:.1f}x"]
+        print(f"| {task} | {each * 1e3:,.3f} ms | {count:,} | {' | '.join(cells)} |")
     print(f"\nSkep's server took {cpu:.1f} s of CPU in all.", flush=True)
 
 
-def metastore(is_alone: bool, their_partitions: int) -> None:
+@contextmanager
+def postgres() -> Iterator[str]:
+    """A new PostgreSQL with its default settings, and the address of an empty database in it."""
+    control, port = Path(run(["pg_config", "--bindir"]).strip()) / "pg_ctl", free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        # It refuses to run as root.
+        user = os.getuid() or 65534
+        os.chown(folder, user, -1)
+
+        def order(*words: str) -> None:
+            subprocess.run([control, "-s", "-D", "data", *words], user=user, cwd=folder, check=True)
+
+        order("init", "-o", "--no-sync --no-locale -E UTF8 -A trust -U hive")
+        order("start", "-l", "log", "-o", f"-h {HOST} -p {port} -k {folder}")
+        try:
+            yield f"postgresql://{HOST}:{port}/postgres?user=hive"
+        finally:
+            order("stop", "-m", "immediate")
+
+
+def metastore(is_alone: bool) -> None:
     with skep() as server:
-        ours, theirs = measure(server.folder, "metastore", server.metastore_port, CALLS, PARTITIONS, FILTERS), {}
+        measure(server.folder, "fill", server.metastore_port, PARTITIONS)
+        os.sync()
+        ours, theirs = measure(server.folder, "metastore", server.metastore_port, PARTITIONS), {}
         cpu = cpu_seconds(server.pid)
         if not is_alone:
-            with peer(server.folder, "hms", java="") as port:
-                theirs = measure(server.folder, "metastore", port, CALLS, their_partitions, FILTERS)
+            with (
+                postgres() as url,
+                peer(server.folder, "hms", "--postgres", f"jdbc:{url}", *AS_HIVE_3, java="") as port,
+            ):
+                measure(server.folder, "fill", port, 1000)
+                run(["psql", "-v", "ON_ERROR_STOP=1", "-f", HERE / "multiply.sql", url])
+                os.sync()
+                theirs = measure(server.folder, "metastore", port, PARTITIONS)
     report("Hive's Metastore", ours, theirs, cpu)
 
 
@@ -75,12 +105,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", nargs="?", choices=["metastore", "fetch"])
     parser.add_argument("--alone", action="store_true", help="time only Skep")
-    fewer = "how many the real Metastore adds and filters; with fewer than Skep's 100,000 it ends sooner"
-    parser.add_argument("--their-partitions", type=int, default=20_000, help=fewer)
     arguments = parser.parse_args()
-    if arguments.part != "fetch":
-        metastore(arguments.alone, arguments.their_partitions)
-    if arguments.part != "metastore":
+    if arguments.part in (None, "metastore"):
+        metastore(arguments.alone)
+    if arguments.part in (None, "fetch"):
         fetch(arguments.alone)
 
 
