@@ -184,6 +184,7 @@ declare! {
     LOAD_CHECK: bool = "skep.load.check", "true", "Refuse to load a file that plainly is not the table's.";
     REMOTE_STORE: String = "skep.remote.store", "", "The directory on HDFS or S3 in whose `.skep` files are staged and retained; by default `/user/USER`, or the bucket's root. Read at the first write there.";
     MEMORY_LIMIT: Bytes = "skep.memory.limit", "0", "The memory that a statement's operators may hold; 0 is three quarters of the machine's or its cgroup's.";
+    CACHE_DATA: bool = "skep.cache.data", "true", "Keep Parquet columns that a process reads again and again, decompressed, in up to a quarter of `skep.memory.limit`.";
     RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";
     HTTP_HOST: String = "skep.http.host", "127.0.0.1", "The address on which the REST API listens.";
     HTTP_PORT: i64 = "skep.http.port", "8420", "The port of the REST API; -1 is none.";

@@ -1,8 +1,13 @@
 //! Building batches, and streams of them.
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::compute::interleave;
-use arrow::datatypes::SchemaRef;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, GenericByteViewArray, ListArray, RecordBatch, RecordBatchOptions, StructArray,
+    UInt32Array,
+};
+use arrow::compute::{interleave, take};
+use arrow::datatypes::{ByteViewType, DataType, SchemaRef};
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
@@ -19,6 +24,53 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
 
 pub(crate) fn pick(batch: &RecordBatch, columns: &[usize]) -> Vec<ArrayRef> {
     columns.iter().map(|&index| batch.column(index).clone()).collect()
+}
+
+/// The memory that a batch keeps alive.
+pub(crate) fn weight(batch: &RecordBatch) -> usize {
+    datafusion::common::utils::memory::get_record_batch_memory_size(batch)
+}
+
+/// Copies each column that keeps alive over twice the memory that it needs, and `slack` more: a few rows of a page, say.
+pub(crate) fn compact(rows: &RecordBatch, slack: usize) -> Result<RecordBatch> {
+    let columns = rows.columns().iter().map(|column| compact_column(column, slack));
+    batch(rows.schema_ref(), columns.collect::<Result<_>>()?, rows.num_rows())
+}
+
+pub(crate) fn compact_column(column: &ArrayRef, slack: usize) -> Result<ArrayRef> {
+    /// Every batch that is taken from a column copies its list of buffers.
+    const MOST_BUFFERS: usize = 32;
+    fn texts<T: ByteViewType>(texts: &GenericByteViewArray<T>, slack: usize) -> Option<ArrayRef> {
+        let needed = || texts.total_buffer_bytes_used() + 16 * texts.len();
+        let is_wasteful =
+            texts.data_buffers().len() > MOST_BUFFERS || texts.get_buffer_memory_size() > 2 * needed() + slack;
+        is_wasteful.then(|| Arc::new(texts.gc()) as _)
+    }
+    let copy = || take(column, &UInt32Array::from_iter_values(0..column.len() as u32), None);
+    let compacted: Option<ArrayRef> = match column.data_type() {
+        DataType::Utf8View => texts(column.as_string_view(), slack),
+        DataType::BinaryView => texts(column.as_binary_view(), slack),
+        DataType::List(field) => {
+            let (lists, ends) = (column.as_list::<i32>(), column.as_list::<i32>().value_offsets());
+            let is_slice = lists.values().len() > 2 * (ends[lists.len()] - ends[0]) as usize;
+            let lists = if is_slice { copy()?.as_list().clone() } else { lists.clone() };
+            let values = compact_column(lists.values(), slack)?;
+            Some(Arc::new(ListArray::try_new(field.clone(), lists.offsets().clone(), values, lists.nulls().cloned())?))
+        }
+        DataType::Struct(fields) if !fields.is_empty() => {
+            let members = column.as_struct().columns().iter().map(|member| compact_column(member, slack));
+            Some(Arc::new(StructArray::try_new(
+                fields.clone(),
+                members.collect::<Result<_>>()?,
+                column.nulls().cloned(),
+            )?))
+        }
+        other => {
+            let needed = other.primitive_width().unwrap_or(1) * column.len();
+            (column.get_buffer_memory_size() > 2 * needed + slack + 128).then(copy).transpose()?
+        }
+    };
+    Ok(compacted.unwrap_or_else(|| column.clone()))
 }
 
 /// Batches whose rows are numbered through, to be taken in any order. Joining them first would double the memory.

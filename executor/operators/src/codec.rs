@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::ipc::convert::{IpcSchemaEncoder, fb_to_schema};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
@@ -24,6 +24,9 @@ pub(crate) fn malformed(cause: impl std::fmt::Display) -> DataFusionError {
     internal_datafusion_err!("cannot serialise or restore a plan: {cause}")
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Columns(#[serde(with = "schema")] SchemaRef);
+
 #[derive(Debug)]
 struct Codec;
 
@@ -35,8 +38,7 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let exec = node.downcast_ref::<OperatorExec>().ok_or_else(|| malformed(node.name()))?;
-        let schema = IpcSchemaEncoder::new().schema_to_fb(&exec.schema()).finished_data().to_vec();
-        serde_json::to_writer(buffer, &(&exec.operator, schema)).map_err(malformed)
+        serde_json::to_writer(buffer, &(&exec.operator, Columns(exec.schema()))).map_err(malformed)
     }
 
     fn try_decode(
@@ -46,9 +48,8 @@ impl PhysicalExtensionCodec for Codec {
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (operator, schema): (Operator, Vec<u8>) = serde_json::from_slice(buffer).map_err(malformed)?;
-        let schema = fb_to_schema(arrow::ipc::root_as_schema(&schema).map_err(malformed)?);
-        Ok(OperatorExec::plan(operator, inputs.to_vec(), Arc::new(schema)))
+        let (operator, Columns(schema)): (Operator, _) = serde_json::from_slice(buffer).map_err(malformed)?;
+        Ok(OperatorExec::plan(operator, inputs.to_vec(), schema))
     }
 
     fn try_encode_udf(&self, function: &ScalarUDF, buffer: &mut Vec<u8>) -> Result<()> {
@@ -89,5 +90,46 @@ pub(crate) mod aggregate {
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<AggregateUDF>, D::Error> {
         let (name, description) = <(String, Vec<u8>)>::deserialize(deserializer)?;
         Codec.try_decode_udaf(&name, &description).map_err(de::Error::custom)
+    }
+}
+
+pub(crate) mod schema {
+    use arrow::datatypes::SchemaRef;
+    use arrow::ipc::convert::{IpcSchemaEncoder, fb_to_schema};
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(schema: &SchemaRef, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(IpcSchemaEncoder::new().schema_to_fb(schema).finished_data())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SchemaRef, D::Error> {
+        let bytes = Vec::<u8>::deserialize(deserializer)?;
+        Ok(fb_to_schema(arrow::ipc::root_as_schema(&bytes).map_err(de::Error::custom)?).into())
+    }
+}
+
+/// An expression with the schema that it reads. The two travel as a projection of no rows.
+pub(crate) mod expression {
+    use datafusion::physical_expr::PhysicalExpr;
+    use datafusion::physical_plan::empty::EmptyExec;
+    use datafusion::physical_plan::projection::ProjectionExec;
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
+
+    use super::{Arc, Codec, SchemaRef, TaskContext, bytes};
+
+    type Bound = (SchemaRef, Arc<dyn PhysicalExpr>);
+
+    pub fn serialize<S: Serializer>((schema, expr): &Bound, serializer: S) -> Result<S::Ok, S::Error> {
+        let plan = ProjectionExec::try_new([(expr.clone(), String::new())], Arc::new(EmptyExec::new(schema.clone())));
+        let bytes = plan.and_then(|plan| bytes::physical_plan_to_bytes_with_extension_codec(Arc::new(plan), &Codec));
+        serializer.serialize_bytes(&bytes.map_err(ser::Error::custom)?)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bound, D::Error> {
+        let bytes = Vec::<u8>::deserialize(deserializer)?;
+        let plan = bytes::physical_plan_from_bytes_with_extension_codec(&bytes, &TaskContext::default(), &Codec);
+        let plan = plan.map_err(de::Error::custom)?;
+        let bound = |it: &ProjectionExec| Some((it.input().schema(), it.expr().first()?.expr.clone()));
+        plan.downcast_ref().and_then(bound).ok_or_else(|| de::Error::custom("an expression is lost"))
     }
 }

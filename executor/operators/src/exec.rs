@@ -1,8 +1,10 @@
 //! The one `ExecutionPlan` behind all of Skep's operators.
 
+use std::any::Any;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::task::Poll;
 
 use arrow::datatypes::SchemaRef;
@@ -12,16 +14,19 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::StreamExt;
+use hashbrown::HashMap;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_storage::Strays;
 
 use crate::batches::{self, Batches};
+use crate::join::KeyFilter;
 use crate::share::Shares;
-use crate::{checks, distinct, expand, gather, generate, scan, share, transform, window, write};
+use crate::{aggregate, checks, distinct, expand, gather, generate, join, scan, share, transform, window, write};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operator {
@@ -31,8 +36,12 @@ pub enum Operator {
     /// The first input's rows, or if it has none, the second's. Each has one partition.
     OrElse,
     /// Its input, in batches of at most so many rows. Like every operator here it yields after each, which
-    /// DataFusion's joins, sorts and aggregates never do while they have rows to give.
+    /// DataFusion's sorts and loops never do while they have rows to give.
     Pause(usize),
+    /// Its input, in batches that keep no more memory alive than they need, for an operator that holds them.
+    Compact,
+    Join(join::Join),
+    Aggregate(aggregate::Aggregate),
     Generate(generate::Generate),
     Expand(expand::Expand),
     MarkFirst(distinct::MarkFirst),
@@ -52,11 +61,48 @@ pub struct Execution {
     /// A folder that ends with the statement.
     pub(crate) scratch: PathBuf,
     pub(crate) shares: Shares,
+    /// The bytes that Skep's operators have written for want of memory.
+    pub spilled: AtomicU64,
+    /// By operator, what its tasks have in common, and how many have yet to start. None once the run is over.
+    common: Mutex<Option<HashMap<usize, Arc<Common>>>>,
+    filters: Mutex<HashMap<usize, Arc<KeyFilter>>>,
 }
+
+type Common = Mutex<Option<(Box<dyn Any + Send>, usize)>>;
 
 impl Execution {
     pub fn new(scratch: PathBuf) -> Self {
-        Self { strays: Arc::default(), scratch, shares: Shares::default() }
+        let (strays, shares, spilled, filters) = Default::default();
+        Self { strays, scratch, shares, spilled, common: Mutex::new(Some(HashMap::new())), filters }
+    }
+
+    /// Gives each of an operator's `tasks` a clone of what the first one made.
+    pub(crate) fn common<O, T: Clone + Send + 'static>(
+        &self,
+        operator: &O,
+        tasks: usize,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let place =
+            self.common.lock().as_mut().map(|all| all.entry(std::ptr::from_ref(operator).addr()).or_default().clone());
+        let place = place.ok_or_else(|| internal_datafusion_err!("the run is over"))?;
+        let mut place = place.lock();
+        let (value, waiting) = match place.take() {
+            Some(made) => made,
+            None => (Box::new(make()?) as _, tasks),
+        };
+        let own =
+            value.downcast_ref::<T>().cloned().ok_or_else(|| internal_datafusion_err!("two operators were mixed up"));
+        *place = (waiting > 1).then(|| (value, waiting - 1));
+        own
+    }
+
+    pub(crate) fn publish(&self, id: usize, filter: KeyFilter) {
+        self.filters.lock().insert(id, Arc::new(filter));
+    }
+
+    pub(crate) fn filter(&self, id: usize) -> Option<Arc<KeyFilter>> {
+        self.filters.lock().get(&id).cloned()
     }
 
     pub(crate) fn of(context: &TaskContext) -> Result<Arc<Self>> {
@@ -66,6 +112,8 @@ impl Execution {
     /// Stops the work that no single task owns.
     pub fn close(&self) {
         self.shares.close();
+        let common = self.common.lock().take();
+        drop(common);
     }
 }
 
@@ -88,6 +136,9 @@ impl OperatorExec {
             (Operator::Scan(scan), _) => scan.tasks.len(),
             (Operator::Share(share), _) => share.partitions,
             (Operator::Gather | Operator::Write(_), _) | (_, None) => 1,
+            (Operator::Join(_), _) => {
+                inputs.last().map_or(1, |probe| probe.properties().partitioning.partition_count())
+            }
             (_, Some(input)) => input.properties().partitioning.partition_count(),
         };
         let properties = PlanProperties::new(
@@ -108,19 +159,29 @@ impl OperatorExec {
     }
 
     fn start(&self, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
-        let schema = self.schema();
+        let (schema, tasks) = (self.schema(), self.properties.partitioning.partition_count());
         let open = |input: &Arc<dyn ExecutionPlan>| input.execute(partition, context.clone());
         match (&*self.operator, self.inputs.as_slice()) {
-            (Operator::Scan(scan), []) => Ok(scan.start(partition, schema, Execution::of(&context)?.strays.clone())),
+            (Operator::Scan(scan), []) => scan.start(
+                partition,
+                schema,
+                &context,
+                MetricBuilder::new(&self.metrics).counter("splits_skipped", partition),
+            ),
+            (Operator::Compact, [input]) => Ok(open(input)?.map(|rows| batches::compact(&rows?, 16 << 10)).boxed()),
+            (Operator::Join(join), [build, probe]) => join.start([build, probe], partition, schema, context),
+            (Operator::Aggregate(aggregate), [input]) => aggregate.start(open(input)?.boxed(), schema, context, tasks),
             (Operator::Gather, [input]) => gather::in_order(input, &context),
             (Operator::OrElse, [first, second]) => Ok(gather::or_else(open(first)?, open(second)?)),
             (Operator::Pause(rows), [input]) => Ok(batches::cut(open(input)?, *rows)),
             (Operator::Generate(generate), [input]) => Ok(generate.start(open(input)?, schema)),
             (Operator::Expand(expand), [input]) => Ok(expand.start(open(input)?, schema)),
-            (Operator::MarkFirst(mark), [input]) => mark.start(open(input)?, schema, &context),
+            (Operator::MarkFirst(mark), [input]) => mark.start(open(input)?, schema, context, tasks),
             (Operator::Unique(unique), [input]) => unique.start(open(input)?),
             (Operator::Require(require), [input]) => Ok(require.start(open(input)?)),
-            (Operator::Window(window), [input]) => Ok(window.start(open(input)?, schema, &context)),
+            (Operator::Window(window), [input]) => {
+                Ok(window.start(open(input)?.boxed(), input.schema(), schema, context, tasks))
+            }
             (Operator::With, [input, shared @ ..]) => {
                 Execution::of(&context)?.shares.define(shared);
                 Ok(open(input)?.boxed())
@@ -140,6 +201,8 @@ impl DisplayAs for OperatorExec {
         f.write_str(self.name())?;
         match &*self.operator {
             Operator::Scan(scan) => write!(f, ": {scan}"),
+            Operator::Join(join) => write!(f, ": {}", join.describe(&self.inputs)),
+            Operator::Aggregate(aggregate) => write!(f, ": {aggregate}"),
             Operator::Share(share) => write!(f, ": shared plan {}", share.id + 1),
             _ => Ok(()),
         }
@@ -153,6 +216,9 @@ impl ExecutionPlan for OperatorExec {
             Operator::Gather => "Gather",
             Operator::OrElse => "OrElse",
             Operator::Pause(_) => "Pause",
+            Operator::Compact => "Compact",
+            Operator::Join(_) => "Join",
+            Operator::Aggregate(_) => "Aggregate",
             Operator::Generate(_) => "Generate",
             Operator::Expand(_) => "Expand",
             Operator::MarkFirst(_) => "MarkFirst",

@@ -2,11 +2,13 @@
 //!
 //! Each is plain data, an [`Operator`], that names its input's columns by position; whatever needs an expression is
 //! computed by a projection below it. So one `ExecutionPlan`, [`OperatorExec`], carries them all, and one codec
-//! makes every plan serialisable. Joins, aggregates, sorts, filters and projections are DataFusion's own.
+//! makes every plan serialisable. Sorts, filters, projections and accumulators are DataFusion's own.
 
+pub mod aggregate;
 mod batches;
 pub mod checks;
 mod codec;
+mod condition;
 pub mod distinct;
 mod errors;
 mod exec;
@@ -14,14 +16,19 @@ pub mod expand;
 mod gather;
 pub mod generate;
 mod groups;
+pub mod join;
+mod outlet;
 mod pairs;
 pub mod scan;
 pub mod share;
+mod sieve;
+mod spill;
 pub mod transform;
 pub mod window;
 pub mod write;
 
 pub use batches::batch;
 pub use codec::restore;
+pub use condition::Condition;
 pub use errors::{IntoEngine, IntoSkep};
 pub use exec::{Execution, Operator, OperatorExec};

@@ -60,12 +60,24 @@ impl Pairs {
         new
     }
 
+    pub fn contains(&self, group: usize, value: i64) -> bool {
+        packed(group, value)
+            .map_or_else(|| self.wide.contains(&(group, value)), |key| self.slots[self.slot(key)] == key)
+    }
+
     #[inline]
     fn place(&mut self, key: u64) -> bool {
+        let at = self.slot(key);
+        std::mem::replace(&mut self.slots[at], key) == EMPTY
+    }
+
+    /// Where the key is, or belongs.
+    #[inline]
+    fn slot(&self, key: u64) -> usize {
         let mut at = self.home(key);
         while self.slots[at] != EMPTY && self.slots[at] != key {
             at = (at + 1) & (self.slots.len() - 1);
         }
-        std::mem::replace(&mut self.slots[at], key) == EMPTY
+        at
     }
 }

@@ -3,29 +3,45 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use futures::{StreamExt, TryStreamExt, stream};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::Count;
 use serde::{Deserialize, Serialize};
 use skep_functions::{TimeZone, arrow_type, cast_array, text_to_scalar};
 use skep_schemas::partition::DEFAULT_PARTITION;
+use skep_schemas::statistics::Bound;
 use skep_schemas::{HiveType, PartitionName};
-use skep_storage::{ColumnRange, Layout, Split, Strays};
+use skep_storage::{ColumnRange, Cursor, Layout, Split};
 
 use crate::batches::Batches;
-use crate::{IntoEngine, batch};
+use crate::join::KeyFilter;
+use crate::outlet::{pause, produced};
+use crate::sieve::{Columns, Sieve};
+use crate::spill::Allowance;
+use crate::{Condition, Execution, IntoEngine, batch};
 
 const FILES_AHEAD: usize = 16;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scan {
     pub table: String,
     pub columns: Arc<Vec<(Source, HiveType)>>,
     /// For each partition of the plan, what it reads, in order.
-    pub tasks: Vec<Vec<Piece>>,
+    pub tasks: Arc<Vec<Vec<Piece>>>,
     pub zone: TimeZone,
+    /// What rows must meet: conditions that may be tested in any order, and then those that are tested as written.
+    pub free: Vec<Condition>,
+    pub ordered: Vec<Condition>,
+    /// Columns, each with the id of a join's filter. If that is there when the scan starts, rows that fail it may go.
+    pub filters: Vec<(usize, usize)>,
+    /// The columns that it gives.
+    pub output: Vec<usize>,
+    pub is_cached: bool,
+    /// How many files the planner found that it need not read.
+    pub files_skipped: usize,
 }
 
 /// Where a column's values come from.
@@ -52,7 +68,7 @@ pub struct Piece {
 enum Filler {
     Read { position: usize, conversion: Option<(HiveType, HiveType)> },
     Constant { value: ScalarValue, repeated: ArrayRef },
-    Count { next: i64 },
+    Count { first: i64 },
 }
 
 /// The value of a partition key. As in Hive, that of the default partition is NULL unless the key is a STRING.
@@ -68,36 +84,73 @@ impl Scan {
         self.tasks.iter().flatten().map(|piece| piece.split.end - piece.split.start).sum()
     }
 
-    pub(crate) fn start(&self, partition: usize, schema: SchemaRef, strays: Arc<Strays>) -> Batches {
-        let (columns, zone) = (self.columns.clone(), self.zone);
-        let pieces =
-            stream::iter((self.tasks[..partition].iter().map(Vec::len).sum()..).zip(self.tasks[partition].clone()));
-        // The round trips for the next remote files are made while this one is read.
-        let mut ahead =
-            Vec::from_iter(self.tasks[partition].iter().skip(1).map(|piece| piece.split.file.path.clone())).into_iter();
-        let pieces = pieces.enumerate().map(move |(index, piece)| {
-            ahead.by_ref().take(if index == 0 { FILES_AHEAD } else { 1 }).for_each(|source| source.warm());
-            piece
-        });
-        pieces
-            .map(move |(number, piece)| piece.read(number, &columns, &schema, zone, &strays).map(stream::iter))
-            .try_flatten()
-            .boxed()
-    }
-}
-
-impl Piece {
-    fn read(
+    pub(crate) fn start(
         &self,
+        partition: usize,
+        schema: SchemaRef,
+        context: &TaskContext,
+        skipped: Count,
+    ) -> Result<Batches> {
+        let (scan, execution) = (self.clone(), Execution::of(context)?);
+        let cache = if scan.is_cached { Allowance::new(context, 1).most as u64 } else { 0 };
+        Ok(produced(move |out| async move {
+            let filters =
+                Vec::from_iter(scan.filters.iter().filter_map(|(column, id)| Some((*column, execution.filter(*id)?))));
+            let (mut sieve, mut pieces) = (Sieve::new(&scan.free, &scan.ordered), Vec::new());
+            filters.iter().for_each(|(column, filter)| sieve.add(*column, filter.clone()));
+            for (number, piece) in (scan.tasks[..partition].iter().map(Vec::len).sum()..).zip(&scan.tasks[partition]) {
+                if scan.may_match(piece, &filters)? { pieces.push((number, piece)) } else { skipped.add(1) }
+            }
+            // The round trips for the next remote files are made while this one is read.
+            let mut ahead = pieces.iter().skip(1);
+            for (index, (number, piece)) in pieces.iter().enumerate() {
+                ahead
+                    .by_ref()
+                    .take(if index == 0 { FILES_AHEAD } else { 1 })
+                    .for_each(|(_, next)| next.split.file.path.warm());
+                let mut reading = scan.open(piece, *number, &filters, &execution, cache)?;
+                while let Some(length) = reading.advance()? {
+                    let rows = sieve.sift(&mut reading, length)?;
+                    let count = rows.as_ref().map_or(length, UInt32Array::len);
+                    let columns =
+                        scan.output.iter().filter(|_| count > 0).map(|index| reading.column(*index, rows.as_ref()));
+                    let columns = columns.collect::<Result<_>>()?;
+                    out.send(if count > 0 {
+                        batch(&schema, columns, count)?
+                    } else {
+                        RecordBatch::new_empty(schema.clone())
+                    })
+                    .await?;
+                }
+                pause().await;
+            }
+            Ok(())
+        }))
+    }
+
+    /// Whether the piece's partition has keys that the joins above want.
+    fn may_match(&self, piece: &Piece, filters: &[(usize, Arc<KeyFilter>)]) -> Result<bool> {
+        for (column, filter) in filters {
+            if let (Source::PartitionKey(index), ty) = &self.columns[*column]
+                && !filter.passes(&key_value(&piece.partition.0[*index], ty).engine()?.to_array()?)?.value(0)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn open(
+        &self,
+        piece: &Piece,
         number: usize,
-        columns: &[(Source, HiveType)],
-        schema: &SchemaRef,
-        zone: TimeZone,
-        strays: &Arc<Strays>,
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        filters: &[(usize, Arc<KeyFilter>)],
+        execution: &Execution,
+        cache: u64,
+    ) -> Result<Reading> {
         let (mut projection, mut fillers) = (Vec::new(), Vec::new());
-        let stored = self.layout.columns();
-        for (source, ty) in columns {
+        let stored = piece.layout.columns();
+        for (source, ty) in self.columns.iter() {
             let value = match *source {
                 Source::Stored(index) if index < stored.len() => {
                     let conversion = (stored[index].ty != *ty).then(|| (stored[index].ty.clone(), ty.clone()));
@@ -111,49 +164,82 @@ impl Piece {
                     continue;
                 }
                 Source::RowId => {
-                    fillers.push(Filler::Count { next: (number as i64) << 36 });
+                    fillers.push(Filler::Count { first: (number as i64) << 36 });
                     continue;
                 }
                 Source::Stored(_) => ScalarValue::try_new_null(&arrow_type(ty))?,
-                Source::PartitionKey(index) => key_value(&self.partition.0[index], ty).engine()?,
-                Source::FileName => ScalarValue::Utf8View(Some(self.split.file.name.clone())),
+                Source::PartitionKey(index) => key_value(&piece.partition.0[index], ty).engine()?,
+                Source::FileName => ScalarValue::Utf8View(Some(piece.split.file.name.clone())),
             };
             fillers.push(Filler::Constant { repeated: value.to_array_of_size(0)?, value });
         }
-        let schema = schema.clone();
-        let batches = self.layout.read(&self.split, &projection, &self.ranges, strays).engine()?;
-        Ok(batches.map(move |read| {
-            let read = read.engine()?;
-            let columns = fillers.iter_mut().map(|filler| filler.fill(&read, &zone)).collect::<Result<_>>()?;
-            batch(&schema, columns, read.num_rows())
-        }))
+        let range = |(column, filter): &(usize, Arc<KeyFilter>)| {
+            let (Filler::Read { position, conversion: None }, (least, most)) = (&fillers[*column], filter.range?)
+            else {
+                return None;
+            };
+            let [low, high] = [least, most].map(|end| Some(Bound::Integer(end.into())));
+            Some(ColumnRange { column: projection[*position], low, high })
+        };
+        let ranges = Vec::from_iter(piece.ranges.iter().cloned().chain(filters.iter().filter_map(range)));
+        let cursor = piece.layout.cursor(&piece.split, &projection, &ranges, &execution.strays, cache).engine()?;
+        Ok(Reading { cursor, fillers, zone: self.zone, before: 0, length: 0 })
     }
 }
 
-impl Filler {
-    fn fill(&mut self, read: &RecordBatch, zone: &TimeZone) -> Result<ArrayRef> {
-        match self {
-            Self::Read { position, conversion: None } => Ok(read.column(*position).clone()),
-            Self::Read { position, conversion: Some((from, to)) } => {
-                cast_array(read.column(*position), from, to, zone).engine()
+/// A piece that is being read.
+struct Reading {
+    cursor: Box<dyn Cursor>,
+    fillers: Vec<Filler>,
+    zone: TimeZone,
+    /// The rows before the batch, and in it.
+    before: usize,
+    length: usize,
+}
+
+impl Reading {
+    fn advance(&mut self) -> Result<Option<usize>> {
+        let length = self.cursor.advance().engine()?;
+        (self.before, self.length) = (self.before + self.length, length.unwrap_or(0));
+        Ok(length)
+    }
+}
+
+impl Columns for Reading {
+    fn column(&mut self, index: usize, rows: Option<&UInt32Array>) -> Result<ArrayRef> {
+        let count = rows.map_or(self.length, UInt32Array::len);
+        match &mut self.fillers[index] {
+            Filler::Read { position, conversion } => {
+                let read = self.cursor.column(*position, rows).engine()?;
+                conversion
+                    .as_ref()
+                    .map_or_else(|| Ok(read.clone()), |(from, to)| cast_array(&read, from, to, &self.zone).engine())
             }
-            Self::Count { next } => {
-                let first = std::mem::replace(next, *next + read.num_rows() as i64);
-                Ok(Arc::new(Int64Array::from_iter_values(first..*next)))
+            Filler::Count { first } => {
+                let id = |row: usize| *first + (self.before + rows.map_or(row, |rows| rows.value(row) as usize)) as i64;
+                Ok(Arc::new(Int64Array::from_iter_values((0..count).map(id))))
             }
-            Self::Constant { value, repeated } => {
-                if repeated.len() < read.num_rows() {
-                    *repeated = value.to_array_of_size(read.num_rows())?;
+            Filler::Constant { value, repeated } => {
+                if repeated.len() < count {
+                    *repeated = value.to_array_of_size(count)?;
                 }
-                Ok(repeated.slice(0, read.num_rows()))
+                Ok(repeated.slice(0, count))
             }
         }
+    }
+
+    fn coded(&mut self, index: usize) -> Result<Option<(ArrayRef, UInt32Array)>> {
+        let Filler::Read { position, conversion: None } = self.fillers[index] else { return Ok(None) };
+        self.cursor.coded(position).engine()
     }
 }
 
 impl fmt::Display for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self.bytes();
-        write!(f, "{}, {} columns, {bytes} bytes, {} tasks", self.table, self.columns.len(), self.tasks.len())
+        write!(f, "{}, {} columns, {bytes} bytes, {} tasks", self.table, self.columns.len(), self.tasks.len())?;
+        write!(f, ", {} files skipped", self.files_skipped)?;
+        self.free.iter().chain(&self.ordered).try_for_each(|condition| write!(f, ", where {}", condition.test.1))?;
+        if self.filters.is_empty() { Ok(()) } else { write!(f, ", {} filters from joins", self.filters.len()) }
     }
 }

@@ -1,12 +1,12 @@
 //! Runs a plan once for several readers: the source of a multi-insert, or a CTE that is used twice.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::batches::{Batches, pick};
+use crate::batches::{Batches, compact, pick, weight};
+use crate::spill::{Allowance, SpillFile, Spilled};
 use crate::{Execution, batch};
 
 /// One reader of a shared plan. The first to start runs it.
@@ -29,14 +30,28 @@ pub struct Share {
     pub partitions: usize,
     pub columns: Vec<usize>,
     /// Whether the plan waits for its slowest reader. That is safe only if no reader waits for another, as the two
-    /// sides of a join do; otherwise rows are kept until all have read them.
+    /// sides of a join do; otherwise rows are kept, on disk if need be, until all have read them.
     pub paced: bool,
 }
 
 /// How many batches a paced plan may be ahead of a reader.
 const LEAD: usize = 4;
 
-type Rows = Result<Arc<(RecordBatch, MemoryReservation)>, Arc<DataFusionError>>;
+enum Kept {
+    Held { rows: RecordBatch, _memory: MemoryReservation, _count: Counted },
+    Spilled(Spilled),
+}
+
+/// Takes a batch's bytes off its task's total when the last reader is done with it.
+struct Counted(Arc<AtomicUsize>, usize);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+type Rows = Result<Arc<Kept>, Arc<DataFusionError>>;
 type Message = (Rows, Option<OwnedSemaphorePermit>);
 /// A reader's room for batches. It is set only once a paced reader starts, since one under `LIMIT 0` never does.
 type Room = Arc<OnceLock<Arc<Semaphore>>>;
@@ -88,8 +103,11 @@ impl Share {
         }
         let columns = self.columns.clone();
         let batches = stream::poll_fn(move |task| receiver.poll_recv(task)).map(move |(message, _room)| {
-            let (rows, _) = &*message.map_err(DataFusionError::Shared)?;
-            batch(&schema, pick(rows, &columns), rows.num_rows())
+            let rows = match &*message.map_err(DataFusionError::Shared)? {
+                Kept::Held { rows, .. } => rows.clone(),
+                Kept::Spilled(piece) => piece.read()?,
+            };
+            batch(&schema, pick(&rows, &columns), rows.num_rows())
         });
         Ok(batches.boxed())
     }
@@ -100,8 +118,9 @@ impl Share {
             let channels = (0..self.readers).map(|_| (unbounded_channel(), Room::default()));
             let (senders, ends): (Vec<_>, Vec<_>) =
                 channels.map(|((sender, end), room)| ((sender, room.clone()), Some((end, room)))).unzip();
-            let memory = MemoryConsumer::new("Share").register(context.memory_pool());
-            producers.push(SpawnedTask::spawn(produce(input.execute(partition, context.clone())?, senders, memory)));
+            let (rows, most) =
+                (input.execute(partition, context.clone())?, Allowance::new(context, self.partitions).most);
+            producers.push(SpawnedTask::spawn(produce(rows, senders, context.clone(), most)));
             receivers.push(ends);
         }
         Ok(Running { receivers, _producers: producers })
@@ -111,13 +130,23 @@ impl Share {
 async fn produce(
     mut input: SendableRecordBatchStream,
     readers: Vec<(UnboundedSender<Message>, Room)>,
-    memory: MemoryReservation,
+    context: Arc<TaskContext>,
+    most: usize,
 ) {
     let copy = async {
+        let (memory, total, mut file) =
+            (MemoryConsumer::new("Share").register(context.memory_pool()), Arc::new(AtomicUsize::new(0)), None);
         while let Some(batch) = input.try_next().await? {
-            let held = memory.new_empty();
-            held.try_grow(get_record_batch_memory_size(&batch))?;
-            if !send(&readers, Ok(Arc::new((batch, held)))).await {
+            let (rows, held) = (compact(&batch, 1 << 20)?, memory.new_empty());
+            let bytes = weight(&rows);
+            let kept = if total.load(Ordering::Relaxed) + bytes <= most && held.try_grow(bytes).is_ok() {
+                total.fetch_add(bytes, Ordering::Relaxed);
+                Kept::Held { rows, _memory: held, _count: Counted(total.clone(), bytes) }
+            } else {
+                let opened = file.take().map_or_else(|| SpillFile::create(&Execution::of(&context)?), Ok)?;
+                Kept::Spilled(file.insert(opened).put(&rows)?)
+            };
+            if !send(&readers, Ok(Arc::new(kept))).await {
                 break;
             }
         }

@@ -34,11 +34,14 @@ pub struct Scan {
     /// Stored columns that must have one of a few values, which an index can look up.
     lookups: Vec<(usize, Vec<Bound>)>,
     pub sample: Option<Sample>,
-    /// Set if the table is read AS OF.
     /// Set if it is not the statement's: the table is read as of the past, or with the rights of a view.
     pub snapshot: Option<Snapshot>,
     /// If set, the locations of the only files to read.
     pub only: Option<HashSet<String>>,
+    /// The names of columns, each with the id of the filter that a join above will make for it.
+    pub filters: Vec<(String, usize)>,
+    /// How many files their statistics have ruled out.
+    pub skipped: usize,
     /// Set once the partitions have been chosen.
     pub files: Option<Vec<File>>,
 }
@@ -78,6 +81,8 @@ impl Scan {
             sample: None,
             snapshot: None,
             only: None,
+            filters: Vec::new(),
+            skipped: 0,
             files: None,
         }
     }
@@ -157,7 +162,7 @@ impl Scan {
         files: Vec<Vec<DataFile>>,
     ) -> Result<()> {
         let mut layouts: HashMap<&Storage, (Arc<Layout>, u64)> = HashMap::new();
-        let mut chosen = Vec::new();
+        let (mut chosen, mut skipped) = (Vec::new(), 0);
         for (partition, files) in partitions.iter().zip(files) {
             let (layout, digest) = layouts.entry(&partition.storage).or_insert_with(|| {
                 let layout = Layout::of_partition(&self.table, &partition.storage);
@@ -193,10 +198,12 @@ impl Scan {
                 let statistics = file.statistics.clone().filter(|statistics| current && statistics.layout == *digest);
                 if statistics.as_ref().is_none_or(|statistics| self.may_match(statistics)) {
                     chosen.push(planned(file, layout.clone(), statistics));
+                } else {
+                    skipped += 1;
                 }
             }
         }
-        self.files = Some(chosen);
+        (self.files, self.skipped) = (Some(chosen), skipped);
         Ok(())
     }
 

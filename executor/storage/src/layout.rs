@@ -19,6 +19,7 @@ use crate::classes::{
     AVRO, Classes, FORMAT_NAMES, LZO_INPUT_FORMAT, ORC, PARQUET, RCFILE, SEQUENCEFILE, TEXTFILE, simple_name,
 };
 use crate::codec::Codec;
+use crate::cursor::{Cursor, Whole};
 use crate::hadoop::{RcFile, SequenceFile};
 use crate::orc::{Events, Orc};
 use crate::parquet::Parquet;
@@ -63,6 +64,16 @@ pub(crate) trait Format {
     fn split_size(&self, file: &DataFile) -> Option<u64>;
     fn read(&self, split: &Split, columns: Projection, ranges: &[ColumnRange], strays: &Arc<Strays>)
     -> Result<Batches>;
+    fn cursor(
+        &self,
+        split: &Split,
+        columns: Projection,
+        ranges: &[ColumnRange],
+        strays: &Arc<Strays>,
+        _cache: u64,
+    ) -> Result<Box<dyn Cursor>> {
+        Ok(Box::new(Whole(self.read(split, columns, ranges, strays)?, None)))
+    }
     /// Where in the file each of the split's rows lies.
     fn row_offsets(&self, split: &Split) -> Result<Offsets>;
     fn sink(&self, file: Appender) -> Result<Arc<dyn Sink>>;
@@ -165,6 +176,21 @@ impl Layout {
                 |(index, _): &(usize, Column)| if *index == ROW_OFFSET { Some(offsets.clone()) } else { stored.next() };
             wanted.batch(wanted.columns.iter().filter_map(array).collect(), batch.num_rows())
         })))
+    }
+
+    /// As [`Self::read`]. For this read, the process's cache of columns may grow to `cache` bytes; with 0 it is unused.
+    pub fn cursor(
+        &self,
+        split: &Split,
+        projection: &[usize],
+        ranges: &[ColumnRange],
+        strays: &Arc<Strays>,
+        cache: u64,
+    ) -> Result<Box<dyn Cursor>> {
+        if projection.contains(&ROW_OFFSET) {
+            return Ok(Box::new(Whole(self.read(split, projection, ranges, strays)?, None)));
+        }
+        self.format()?.cursor(split, Projection::new(&self.columns, projection)?, ranges, strays, cache)
     }
 
     /// Reads lines of text from a stream, such as a script's output. Errors call it `name`.

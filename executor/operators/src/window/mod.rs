@@ -7,20 +7,19 @@
 mod aggregates;
 mod frames;
 mod functions;
+mod leaders;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{SortOptions, filter};
 use arrow::datatypes::{Int32Type, SchemaRef};
 use arrow::row::{RowConverter, Rows, SortField};
-use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::AggregateUDF;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 pub use aggregates::bind_aggregate;
@@ -29,6 +28,8 @@ pub use frames::{Bound, Frame};
 use crate::batch;
 use crate::batches::{BATCH_ROWS, Batches, Held};
 use crate::groups::{Groups, arrange};
+use crate::outlet::{Outlet, produced};
+use crate::spill::{DEEPEST, Pile, read_all};
 
 /// Gives the `keep` columns, then one for each call. All rows of a window partition must be in one input partition.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -112,32 +113,71 @@ impl Ordered {
     }
 }
 
+struct Task {
+    /// Of the input.
+    rows: SchemaRef,
+    schema: SchemaRef,
+    context: Arc<TaskContext>,
+    tasks: usize,
+    out: Outlet,
+}
+
 impl Window {
-    pub(crate) fn start(&self, input: SendableRecordBatchStream, schema: SchemaRef, context: &TaskContext) -> Batches {
-        let (window, memory) = (self.clone(), MemoryConsumer::new("Window").register(context.memory_pool()));
-        stream::once(window.run(input, schema, memory)).try_flatten().boxed()
+    fn converter(&self, schema: &SchemaRef) -> Result<RowConverter> {
+        let field = |&(index, direction): &(usize, Direction)| {
+            SortField::new_with_options(schema.field(index).data_type().clone(), direction.into())
+        };
+        Ok(RowConverter::new(self.order_by.iter().map(field).collect())?)
     }
 
-    async fn run(
-        self,
-        mut input: SendableRecordBatchStream,
+    pub(crate) fn start(
+        &self,
+        input: Batches,
+        rows: SchemaRef,
         schema: SchemaRef,
-        memory: MemoryReservation,
-    ) -> Result<Batches> {
-        let mut groups = Groups::new(&input.schema(), &self.partition_by)?;
+        context: Arc<TaskContext>,
+        tasks: usize,
+    ) -> Batches {
+        let window = self.clone();
+        produced(move |out| async move { window.run(input, &Task { rows, schema, context, tasks, out }, 0).await })
+    }
+
+    /// Rows that do not fit go to buckets by their partition keys, and each bucket is then done by itself.
+    async fn run(&self, mut input: Batches, task: &Task, depth: u64) -> Result<()> {
+        let per_row = 40 + 16 * self.calls.len();
+        let mut pile = Pile::new(&task.context, task.tasks, &self.partition_by, per_row, depth)?;
+        if self.partition_by.is_empty() || depth == DEEPEST {
+            pile.insist();
+        }
+        let mut leaders = self.leaders(&task.rows)?;
+        while let Some(rows) = input.try_next().await? {
+            pile.push(&leaders.as_mut().map_or_else(|| Ok(rows.clone()), |leaders| leaders.sift(&rows))?)?;
+        }
+        drop((input, leaders));
+        if !pile.has_spilled() {
+            let held = Some(pile.take_held()).filter(|held| !held.is_empty());
+            for batch in held.map(|held| self.evaluate(held, task)).transpose()?.into_iter().flatten() {
+                task.out.send(batch?).await?;
+            }
+            return Ok(());
+        }
+        for bucket in pile.into_buckets()?.into_iter().filter(|bucket| !bucket.is_empty()) {
+            Box::pin(self.run(read_all(bucket), task, depth + 1)).await?;
+        }
+        Ok(())
+    }
+
+    fn evaluate(&self, batches: Vec<RecordBatch>, task: &Task) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        let mut groups = Groups::new(&task.rows, &self.partition_by)?;
         let (mut held, mut numbers) = (Held::default(), Vec::new());
-        while let Some(batch) = input.try_next().await? {
-            memory.try_grow(get_record_batch_memory_size(&batch))?;
+        for batch in batches {
             numbers.extend(groups.number(&batch)?.iter().map(|&number| number as u32));
             held.push(batch);
         }
-        if numbers.is_empty() {
-            return Ok(stream::empty().boxed());
-        }
+
         let (rows, starts) = arrange(&numbers, groups.count());
         drop((groups, numbers));
-        let ordered = self.sort(&input.schema(), &held, rows, starts)?;
-        drop(input);
+        let ordered = self.sort(&task.rows, &held, rows, starts)?;
 
         let in_order = |columns: &[usize]| held.take(columns, ordered.rows.values());
         let mut results = Vec::new();
@@ -155,22 +195,18 @@ impl Window {
             results = results.iter().map(|result| filter(result, &wanted)).collect::<Result<_, _>>()?;
         }
         let batches = (0..rows.len()).step_by(BATCH_ROWS).map(move |start| -> Result<RecordBatch> {
-            let _accounted = &memory;
             let length = BATCH_ROWS.min(rows.len() - start);
             let mut columns = held.take(&self.keep, &rows.values()[start..start + length])?;
             columns.extend(results.iter().map(|result| result.slice(start, length)));
-            batch(&schema, columns.into_iter().map(detach).collect(), length)
+            batch(&task.schema, columns, length)
         });
-        Ok(stream::iter(batches).boxed())
+        Ok(batches)
     }
 
     fn sort(&self, schema: &SchemaRef, held: &Held, mut rows: Vec<u32>, starts: Vec<u32>) -> Result<Ordered> {
         let mut keys = None;
         if !self.order_by.is_empty() {
-            let field = |&(index, direction): &(usize, Direction)| {
-                SortField::new_with_options(schema.field(index).data_type().clone(), direction.into())
-            };
-            let converter = RowConverter::new(self.order_by.iter().map(field).collect())?;
+            let converter = self.converter(schema)?;
             let keys = keys.insert(converter.empty_rows(rows.len(), 0));
             for batch in held.batches() {
                 converter.append(
@@ -184,10 +220,8 @@ impl Window {
                 let partition = &mut rows[bounds[0] as usize..bounds[1] as usize];
                 keyed.clear();
                 keyed.extend(partition.iter().map(|&row| {
-                    let (key, mut prefix) = (keys.row(row as usize).data(), [0; 16]);
-                    let (head, tail) = key.split_at(key.len().min(prefix.len()));
-                    prefix[..head.len()].copy_from_slice(head);
-                    (u128::from_be_bytes(prefix), tail, row)
+                    let (start, rest) = split_key(keys.row(row as usize).data());
+                    (start, rest, row)
                 }));
                 keyed.sort_unstable();
                 partition.iter_mut().zip(&keyed).for_each(|(row, (.., sorted))| *row = *sorted);
@@ -197,10 +231,9 @@ impl Window {
     }
 }
 
-/// Copies out the strings of a column, which would otherwise keep, and be accounted as, those of the whole input.
-fn detach(column: ArrayRef) -> ArrayRef {
-    match column.as_string_view_opt() {
-        Some(strings) if !strings.data_buffers().is_empty() => Arc::new(strings.gc()),
-        _ => column,
-    }
+/// A sort key's first bytes as a number, which orders as they do, and the rest.
+fn split_key(key: &[u8]) -> (u128, &[u8]) {
+    let ((head, rest), mut start) = (key.split_at(key.len().min(16)), [0; 16]);
+    start[..head.len()].copy_from_slice(head);
+    (u128::from_be_bytes(start), rest)
 }

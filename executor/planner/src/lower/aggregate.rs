@@ -6,8 +6,9 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use itertools::Itertools;
+use skep_operators::aggregate::{Aggregate, Call, Step};
 use skep_operators::distinct::MarkFirst;
-use skep_operators::{IntoSkep, Operator};
+use skep_operators::{IntoSkep, Operator, OperatorExec};
 use skep_schemas::Result;
 
 use super::flow::{Flow, Spread};
@@ -48,44 +49,88 @@ impl Lowering<'_> {
             let columns = |set: &Vec<String>| set.iter().map(|name| positions.get(name)).collect::<Result<Vec<_>>>();
             let mark = MarkFirst { keys: positions.all(keys)?, sets: sets.iter().map(columns).try_collect()? };
             let all: Vec<usize> = (0..input.schema().fields().len()).collect();
-            let flags = (0..sets.len()).map(|set| Field::new(flag(set), DataType::Boolean, false));
+            let flags = (0..=sets.len()).map(|set| Field::new(flag(set), DataType::Boolean, false));
             input = input.operator(Operator::MarkFirst(mark), &all, flags);
         }
 
-        let (schema, positions) = (input.schema(), input.positions());
-        let (mut aggregates, mut filters) = (Vec::new(), Vec::new());
-        for (slot, call) in calls {
-            let arguments = call.arguments.iter().map(|argument| physical(argument, &schema)).try_collect()?;
-            let builder = AggregateExprBuilder::new(call.function.clone(), arguments);
-            aggregates.push(Arc::new(builder.schema(schema.clone()).alias(slot.name()).build().skep()?));
-            let set = sets.iter().position(|set| call.distinct && *set == values(call));
-            filters.push(set.map(|set| positions.column(&flag(set))).transpose()?);
-        }
-        let key = |key: &Slot| Ok((positions.column(key.name())?, key.name().to_owned()));
-        let group_by = PhysicalGroupBy::new_single(keys.iter().map(key).collect::<Result<_>>()?);
-        let step = |mode, group_by, input: Flow, spread| -> Result<Flow> {
-            let exec =
-                AggregateExec::try_new(mode, group_by, aggregates.clone(), filters.clone(), input.exec, schema.clone());
-            Ok(Flow::new(exec.skep()?, spread))
+        let filter = |call: &AggregateCall| {
+            let set = sets.iter().position(|set| call.distinct && *set == values(call)).unwrap_or(sets.len());
+            (!sets.is_empty()).then(|| flag(set))
         };
-
-        let flow = if input.is_grouped_by(keys) {
-            let mode = if input.partitions() == 1 { AggregateMode::Single } else { AggregateMode::SinglePartitioned };
-            let spread = if matches!(input.spread, Spread::Hashed(_)) { input.spread.clone() } else { Spread::Anyhow };
-            step(mode, group_by, input, spread)?
-        } else {
-            let last = group_by.as_final();
-            let partial =
-                step(AggregateMode::Partial, group_by, input, Spread::Anyhow)?.group_by(keys, self.width(groups))?;
-            let mode = if partial.partitions() == 1 { AggregateMode::Final } else { AggregateMode::FinalPartitioned };
-            let spread = partial.spread.clone();
-            step(mode, last, partial, spread)?
+        let filters = Vec::from_iter(calls.iter().map(|(_, call)| filter(call)));
+        if keys.is_empty() {
+            return whole(input, calls, &filters);
+        }
+        let (input, arguments) = input.computing(calls.iter().flat_map(|(_, call)| &call.arguments))?;
+        let (positions, mut arguments) = (input.positions(), arguments.into_iter());
+        let call = |((slot, call), filter): (&(Slot, AggregateCall), &Option<String>)| {
+            let (arguments, filter) = (
+                arguments.by_ref().take(call.arguments.len()).collect(),
+                filter.as_ref().map(|name| positions.get(name)),
+            );
+            Ok(Call {
+                function: call.function.clone(),
+                name: slot.name().to_owned(),
+                arguments,
+                filter: filter.transpose()?,
+            })
+        };
+        let aggregate = Aggregate {
+            step: Step::Whole,
+            rows: input.schema(),
+            keys: positions.all(keys)?,
+            calls: calls.iter().zip(&filters).map(call).collect::<Result<_>>()?,
+            reduces: 4.0 * groups * (input.partitions() as f64) < rows,
+        };
+        let step = |step, input: Flow| -> Result<Flow> {
+            let aggregate = Aggregate { step, ..aggregate.clone() };
+            let spread = if step != Step::First && matches!(input.spread, Spread::Hashed(_)) {
+                input.spread
+            } else {
+                Spread::Anyhow
+            };
+            Ok(Flow {
+                exec: OperatorExec::plan(
+                    Operator::Aggregate(aggregate.clone()),
+                    vec![input.exec],
+                    aggregate.schema().skep()?,
+                ),
+                spread,
+            })
+        };
+        let flow = match input.is_grouped_by(keys) {
+            true => step(Step::Whole, input)?,
+            false => step(Step::Last, step(Step::First, input)?.group_by(keys, self.width(groups))?)?,
         };
         // Hive's groups come in order of their keys, and people rely on that where a result is small enough to read.
         if groups < SMALL_ROWS && flow.partitions() == 1 {
             let sortable = keys.iter().filter(|key| !key.data_type().is_null());
-            return flow.sort(&sortable.map(|key| (key.clone(), ASCENDING)).collect::<Vec<_>>(), None);
+            return flow.sort(&sortable.map(|key| (key.clone(), ASCENDING)).collect::<Vec<_>>(), None).map(Flow::pause);
         }
         Ok(flow)
     }
+}
+
+/// With no keys there is nothing to number, and DataFusion's aggregate does.
+fn whole(mut input: Flow, calls: &[(Slot, AggregateCall)], filters: &[Option<String>]) -> Result<Flow> {
+    let (schema, positions, mut aggregates) = (input.schema(), input.positions(), Vec::new());
+    for (slot, call) in calls {
+        let arguments = call.arguments.iter().map(|argument| physical(argument, &schema)).try_collect()?;
+        let builder = AggregateExprBuilder::new(call.function.clone(), arguments);
+        aggregates.push(Arc::new(builder.schema(schema.clone()).alias(slot.name()).build().skep()?));
+    }
+    let filters: Vec<_> =
+        filters.iter().map(|name| name.as_ref().map(|name| positions.column(name)).transpose()).try_collect()?;
+    let modes: &[_] = if input.partitions() == 1 {
+        &[AggregateMode::Single]
+    } else {
+        &[AggregateMode::Partial, AggregateMode::Final]
+    };
+    for &mode in modes {
+        let (rows, keys) =
+            (if mode == AggregateMode::Final { input.merge() } else { input }, PhysicalGroupBy::new_single(Vec::new()));
+        let exec = AggregateExec::try_new(mode, keys, aggregates.clone(), filters.clone(), rows.exec, schema.clone());
+        input = Flow::new(exec.skep()?, Spread::Anyhow);
+    }
+    Ok(input)
 }

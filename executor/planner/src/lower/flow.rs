@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -16,6 +17,7 @@ use itertools::Itertools;
 use skep_operators::{IntoSkep, Operator, OperatorExec};
 use skep_schemas::{Error, Result};
 
+use crate::expressions::name_of;
 use crate::plan::{Slot, SortKey};
 
 #[derive(Clone)]
@@ -105,6 +107,29 @@ impl Flow {
         Ok(Self::new(ProjectionExec::try_new(items, self.exec).skep()?, self.spread))
     }
 
+    /// Adds a column for each expression that is not one already, and gives the position of each.
+    pub fn computing<'a>(self, exprs: impl Iterator<Item = &'a Expr>) -> Result<(Self, Vec<usize>)> {
+        let (schema, positions, mut added, mut found) = (self.schema(), self.positions(), Vec::new(), Vec::new());
+        for expr in exprs {
+            found.push(name_of(expr).map_or(Ok(schema.fields().len() + added.len()), |name| positions.get(name))?);
+            if name_of(expr).is_none() {
+                added.push((super::physical(expr, &schema)?, format!("value@{}", found.len())));
+            }
+        }
+        if added.is_empty() {
+            return Ok((self, found));
+        }
+        let kept = schema
+            .fields()
+            .iter()
+            .enumerate()
+            .map(|(index, it)| (Arc::new(Column::new(it.name(), index)) as _, it.name().clone()));
+        Ok((
+            Self::new(ProjectionExec::try_new(Vec::from_iter(kept.chain(added)), self.exec).skep()?, self.spread),
+            found,
+        ))
+    }
+
     pub fn keep(self, slots: &[Slot]) -> Result<Self> {
         self.select(slots.iter().map(|slot| (slot.name(), slot.name())))
     }
@@ -166,9 +191,10 @@ impl Flow {
 
     pub fn sort_each(self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
         let Some(ordering) = self.ordering(keys)? else { return Ok(self) };
+        let input = if fetch.is_some() { self } else { self.pass(Operator::Compact) };
         Ok(Self::new(
-            SortExec::new(ordering, self.exec).with_preserve_partitioning(true).with_fetch(fetch),
-            self.spread,
+            SortExec::new(ordering, input.exec).with_preserve_partitioning(true).with_fetch(fetch),
+            input.spread,
         ))
     }
 

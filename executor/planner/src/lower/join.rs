@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
-use datafusion::common::{JoinSide, JoinType, NullEquality};
+use arrow::datatypes::{Field, Schema};
+use datafusion::common::{JoinSide, JoinType};
 use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use itertools::Itertools;
-use skep_operators::{IntoSkep, Operator};
+use skep_operators::join::{Alone, Join, Kind};
+use skep_operators::{IntoSkep, Operator, OperatorExec};
 use skep_schemas::{Error, Result, settings};
 
 use super::flow::{Flow, Positions, Spread};
-use super::{Lowering, SMALL_ROWS, physical};
+use super::{Lowering, SMALL_ROWS, condition, key_filters, physical};
 use crate::expressions::{all, equality, names_in};
 use crate::plan::{Node, Plan, Slot};
 
@@ -28,7 +29,10 @@ impl Lowering<'_> {
             return Err(Error::internal("a join is not one"));
         };
         let (mut build, mut probe) = (inputs.remove(0), inputs.remove(0));
-        if build.rows >= probe.rows || probe.rows < SMALL_ROWS {
+        // Small inputs are read in the order written, which gives Hive's order of rows. A small side may still stand for
+        // a large table, whose scan the other side's keys can cut short.
+        let is_small = |plan: &Plan| !plan.any(&|part| part.rows >= SMALL_ROWS);
+        if build.rows >= probe.rows || is_small(&probe) {
             (build, probe, kind) = (probe, build, kind.swap());
         }
         let build_names = build.names();
@@ -48,50 +52,69 @@ impl Lowering<'_> {
             return Err(error.hint("join on an equality, or set hive.mapred.mode=nonstrict"));
         }
 
-        // One table for all cores spares both sides an exchange, but one core builds it.
-        let cores = self.cores as f64;
-        let shared =
-            keys.is_empty() || build.rows < SMALL_ROWS || build.rows * (cores - 1.0) <= build.rows + probe.rows;
+        let mut filters = Vec::new();
+        for (key, (_, probed)) in keys.iter().enumerate().filter(|_| !null_safe && shape(kind).needs_match()) {
+            if key_filters::source(probed).is_some_and(|name| key_filters::attach(&mut probe, name, self.filters)) {
+                filters.push((key, self.filters));
+                self.filters += 1;
+            }
+        }
         // The estimate may be far too low, so no batch is ever a full one.
         let pausing = Operator::Pause((PAIRS_BETWEEN_PAUSES / build.rows).clamp(16.0, 2048.0) as usize);
-        let (mut build, mut probe) = (self.lower(build)?, self.lower(probe)?);
-        let (build_schema, probe_schema) = (build.schema(), probe.schema());
-        let key = |(left, right)| Ok((physical(left, &build_schema)?, physical(right, &probe_schema)?));
-        let on: Vec<_> = keys.into_iter().map(key).collect::<Result<_>>()?;
-        let filter = all(rest).map(|condition| filter(&condition, &build_schema, &probe_schema)).transpose()?;
-        let name = |slot: &Slot| if Some(slot) == mark.as_ref() { MARK.to_owned() } else { slot.name().to_owned() };
-        let names: Vec<String> = slots.iter().map(name).collect();
-        let joined = Positions::of(&build_join_schema(&build_schema, &probe_schema, &kind).0);
-        let projection = Some(names.iter().map(|name| joined.get(name)).try_collect()?);
-
-        let mode = if shared { PartitionMode::CollectLeft } else { PartitionMode::Partitioned };
-        if shared {
-            build = build.merge();
-        } else {
-            build = build.hash(on.iter().map(|(left, _)| left.clone()).collect(), self.cores)?;
-            probe = probe.hash(on.iter().map(|(_, right)| right.clone()).collect(), self.cores)?;
+        let (build, probe, rest) = (self.lower(build)?, self.lower(probe)?, all(rest));
+        let keeps_spread = shape(kind).build == Alone::None && matches!(probe.spread, Spread::Hashed(_));
+        let spread = if keeps_spread { probe.spread.clone() } else { Spread::Anyhow };
+        if keys.is_empty() {
+            let (build_schema, probe_schema) = (build.schema(), probe.schema());
+            let filter = rest.map(|condition| filter(&condition, &build_schema, &probe_schema)).transpose()?;
+            let name = |slot: &Slot| if Some(slot) == mark.as_ref() { MARK.to_owned() } else { slot.name().to_owned() };
+            let names: Vec<String> = slots.iter().map(name).collect();
+            let joined = Positions::of(&build_join_schema(&build_schema, &probe_schema, &kind).0);
+            let projection = Some(names.iter().map(|name| joined.get(name)).try_collect()?);
+            let join =
+                NestedLoopJoinExec::try_new(build.merge().exec, probe.pass(pausing).exec, filter, &kind, projection);
+            let flow = Flow::new(join.skep()?, spread).pause();
+            return flow.select(slots.iter().map(Slot::name).zip(names.iter().map(String::as_str)));
         }
-        let follows_probe = !matches!(
-            kind,
-            JoinType::Left | JoinType::Full | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark
-        );
-        let spread = if follows_probe && matches!(probe.spread, Spread::Hashed(_)) {
-            probe.spread.clone()
-        } else {
-            Spread::Anyhow
+
+        let (build, build_keys) = build.computing(keys.iter().map(|(key, _)| *key))?;
+        let (probe, probe_keys) = probe.computing(keys.iter().map(|(_, key)| *key))?;
+        let both = Schema::new([build.schema().fields().to_vec(), probe.schema().fields().to_vec()].concat());
+        let positions = Positions::of(&both);
+        let position =
+            |slot: &Slot| if Some(slot) == mark.as_ref() { Ok(Join::MARK) } else { positions.get(slot.name()) };
+        let join = Join {
+            kind: shape(kind),
+            filters: filters.into_iter().map(|(key, id)| (build_keys[key], id)).collect(),
+            keys: build_keys.into_iter().zip(probe_keys).collect(),
+            null_safe,
+            condition: rest.map(|rest| condition(&rest, &both, &positions)).transpose()?,
+            output: slots.iter().map(position).try_collect()?,
         };
-        let flow = if on.is_empty() {
-            Flow::new(
-                NestedLoopJoinExec::try_new(build.exec, probe.pass(pausing).exec, filter, &kind, projection).skep()?,
-                spread,
-            )
-        } else {
-            let nulls = if null_safe { NullEquality::NullEqualsNull } else { NullEquality::NullEqualsNothing };
-            let join = HashJoinExec::try_new(build.exec, probe.exec, on, filter, &kind, projection, mode, nulls, false);
-            Flow::new(join.skep()?, spread)
+        let field = |(slot, index): (&Slot, &usize)| {
+            both.fields().get(*index).map_or(slot.field(), |it| Field::clone(it).with_nullable(true))
         };
-        flow.select(slots.iter().map(Slot::name).zip(names.iter().map(String::as_str)))
+        let schema = Arc::new(Schema::new(Vec::from_iter(slots.iter().zip(&join.output).map(field))));
+        Ok(Flow { exec: OperatorExec::plan(Operator::Join(join), vec![build.exec, probe.exec], schema), spread })
     }
+}
+
+/// The left side is the one that is built.
+fn shape(kind: JoinType) -> Kind {
+    use Alone::*;
+    let (pairs, build, probe) = match kind {
+        JoinType::Inner => (true, None, None),
+        JoinType::Left => (true, Unmatched, None),
+        JoinType::Right => (true, None, Unmatched),
+        JoinType::Full => (true, Unmatched, Unmatched),
+        JoinType::LeftSemi => (false, Matched, None),
+        JoinType::RightSemi => (false, None, Matched),
+        JoinType::LeftAnti => (false, Unmatched, None),
+        JoinType::RightAnti => (false, None, Unmatched),
+        JoinType::LeftMark => (false, Marked, None),
+        JoinType::RightMark => (false, None, Marked),
+    };
+    Kind { pairs, build, probe }
 }
 
 fn filter(condition: &Expr, build: &Schema, probe: &Schema) -> Result<JoinFilter> {

@@ -6,11 +6,13 @@
 mod aggregate;
 mod flow;
 mod join;
+mod key_filters;
 mod pipeline;
+mod scan;
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::context::ExecutionProps;
@@ -23,17 +25,16 @@ use itertools::Itertools;
 use skep_functions::TimeZone;
 use skep_operators::window::Direction;
 use skep_operators::write::Written;
-use skep_operators::{IntoSkep, Operator, OperatorExec, batch, checks, expand, generate, share, window};
+use skep_operators::{Condition, IntoSkep, Operator, OperatorExec, batch, checks, expand, generate, share, window};
 use skep_schemas::{Result, Settings};
 
-use self::flow::{Flow, Spread};
+use self::flow::{Flow, Positions, Spread};
+use crate::expressions::names_in;
 use crate::optimize::{Estimates, Forest};
 use crate::plan::{Node, Plan, Slot, SortKey, Window, schema};
-use crate::scan::Scan;
 
 /// Fewer rows than this are not worth a second core.
 const SMALL_ROWS: f64 = 50_000.0;
-const SMALL_BYTES: u64 = 1 << 20;
 
 pub const ASCENDING: Direction = Direction { ascending: true, nulls_first: true };
 
@@ -45,6 +46,15 @@ fn compile(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     create_physical_expr(expr, schema, &ExecutionProps::new(), &Default::default()).skep()
 }
 
+/// For an operator whose columns are those of `schema`.
+fn condition(expr: &Expr, schema: &Schema, positions: &Positions) -> Result<Condition> {
+    let columns: Vec<usize> = names_in(expr).into_iter().map(|name| positions.get(name)).try_collect()?;
+    let read = Arc::new(Schema::new(Vec::from_iter(
+        columns.iter().map(|index| schema.field(*index).clone().with_nullable(true)),
+    )));
+    Ok(Condition { columns, test: (read.clone(), physical(expr, &read)?) })
+}
+
 pub struct Lowering<'a> {
     pub settings: &'a Settings,
     pub estimates: Estimates,
@@ -53,6 +63,8 @@ pub struct Lowering<'a> {
     /// The shared plan that only the branches of a multi-insert read.
     pub paced: Option<usize>,
     pub shared: Vec<Source>,
+    /// How many filters the joins have been given to make.
+    pub filters: usize,
 }
 
 pub struct Source {
@@ -89,14 +101,14 @@ impl Lowering<'_> {
     fn lower(&mut self, plan: Plan) -> Result<Flow> {
         match plan.node {
             Node::Filter(_) | Node::Compute(_) => return self.pipeline(plan),
-            Node::Join { .. } => return self.join(plan).map(Flow::pause),
+            Node::Join { .. } => return self.join(plan),
             _ => {}
         }
         let Plan { node, inputs, slots, .. } = plan;
         let rows = inputs.first().map_or(0.0, |input| input.rows);
         let mut inputs: Vec<Flow> = inputs.into_iter().map(|input| self.lower(input)).try_collect()?;
         let flow = match node {
-            Node::Scan(scan) => self.scan(&scan)?,
+            Node::Scan(scan) => self.scan(&scan, [Vec::new(), Vec::new()], &slots.iter().map(Slot::name).collect())?,
             Node::Values { columns, rows } => {
                 let (slots, columns): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
                 let values = batch(&schema(&slots), columns, rows).skep()?;
@@ -122,7 +134,7 @@ impl Lowering<'_> {
         let keep: Vec<usize> = wanted.iter().filter_map(|slot| positions.find(slot.name())).collect();
         let added: Vec<_> = node.made().iter().map(Slot::field).collect();
         Ok(match node {
-            Node::Aggregate { keys, calls } => self.aggregate(input, &keys, &calls, rows)?.pause(),
+            Node::Aggregate { keys, calls } => self.aggregate(input, &keys, &calls, rows)?,
             Node::Expand { keys, sets, .. } => {
                 let keys = keys.iter().map(|(_, source)| positions.get(source.name())).try_collect()?;
                 input.operator(Operator::Expand(expand::Expand { keep: keep.clone(), keys, sets }), &keep, added)
@@ -165,28 +177,6 @@ impl Lowering<'_> {
             }
             _ => return Err(skep_schemas::Error::internal("a plan has the wrong number of inputs")),
         })
-    }
-
-    /// Each task reads a run of splits, of about equal size, so that the tasks in order give the rows in order.
-    fn scan(&self, scan: &Scan) -> Result<Flow> {
-        let pieces = scan.pieces()?;
-        let size = |piece: &skep_operators::scan::Piece| piece.split.end - piece.split.start;
-        let total: u64 = pieces.iter().map(size).sum();
-        let width = if total < SMALL_BYTES { 1 } else { self.cores };
-        let (mut tasks, mut before) = (vec![Vec::new(); width], 0);
-        for piece in pieces {
-            let middle = before + size(&piece) / 2;
-            before += size(&piece);
-            tasks[((middle * width as u64 / total.max(1)) as usize).min(width - 1)].push(piece);
-        }
-        tasks.retain(|task| !task.is_empty());
-        tasks.resize(tasks.len().max(1), Vec::new());
-        let columns = Arc::new(scan.columns.iter().map(|(slot, source)| (*source, slot.ty().clone())).collect());
-        let operator =
-            skep_operators::scan::Scan { table: scan.table.name.to_string(), columns, tasks, zone: self.zone };
-        let exec =
-            OperatorExec::plan(Operator::Scan(operator), Vec::new(), schema(scan.columns.iter().map(|(slot, _)| slot)));
-        Ok(Flow { exec, spread: Spread::InOrder })
     }
 
     fn read_shared(&mut self, id: usize, columns: Vec<(Slot, Slot)>) -> Result<Flow> {

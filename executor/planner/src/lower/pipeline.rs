@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, ident};
 use datafusion::physical_plan::filter::FilterExecBuilder;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -39,11 +40,27 @@ impl Lowering<'_> {
             plan = plan.inputs.remove(0);
         }
         steps.reverse();
-        let stages = stages(share_work(steps)?);
+        // A scan tests conditions itself: those that call no function, and then the others if they share no work.
+        let (is_scan, mut tested) = (matches!(plan.node, Node::Scan(_)), [Vec::new(), Vec::new()]);
+        if is_scan && let Some((None, first)) = steps.first() {
+            let is_plain =
+                |part: &Expr| part.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)))).is_ok_and(|found| !found);
+            let others: Vec<Expr>;
+            (tested[0], others) = split_conjunction_owned(first.clone()).into_iter().partition(is_plain);
+            steps.splice(..1, all(others).map(|condition| (None, condition)));
+        }
+        let mut stages = stages(share_work(steps)?);
+        if is_scan
+            && let Some(Stage::Filter(first)) = stages.first()
+            && !first.is_volatile()
+        {
+            tested[1] = split_conjunction_owned(first.clone());
+            stages.remove(0);
+        }
 
-        // What is still needed after each stage.
+        // What is still needed after each stage, and before the first.
         let mut live = vec![wanted.iter().map(|slot| slot.name()).collect::<HashSet<&str>>()];
-        for stage in stages.iter().skip(1).rev() {
+        for stage in stages.iter().rev() {
             let mut before = live[live.len() - 1].clone();
             match stage {
                 Stage::Filter(condition) => before.extend(names_in(condition)),
@@ -51,8 +68,11 @@ impl Lowering<'_> {
             }
             live.push(before);
         }
-        let mut flow = self.lower(plan)?;
-        for (stage, live) in stages.iter().zip(live.iter().rev()) {
+        let mut flow = match &plan.node {
+            Node::Scan(scan) => self.scan(scan, tested, &live[live.len() - 1])?,
+            _ => self.lower(plan)?,
+        };
+        for (stage, live) in stages.iter().zip(live.iter().rev().skip(1)) {
             flow = run(flow, stage, live)?;
         }
         Ok(flow)

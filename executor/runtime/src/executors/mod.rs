@@ -57,6 +57,7 @@ impl Started {
         let failed =
             |cause: &dyn std::fmt::Display| Error::new(ErrorKind::Io, format!("cannot start the executors: {cause}"));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        skep_storage::allow_cache(memory_limit(0) / 4);
         let mut cpu = Builder::new_multi_thread();
         let cpu = cpu.worker_threads(cores).thread_name("cpu").thread_stack_size(WORKER_STACK).enable_all().build();
         let cpu = cpu.map_err(|cause| failed(&cause))?;

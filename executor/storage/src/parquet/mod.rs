@@ -1,14 +1,19 @@
 //! Parquet, as Hive lays it out.
 //!
-//! The `parquet` crate reads, and writes the headers and the footer. The pages are encoded here, because its Arrow
+//! The `parquet` crate reads and writes the headers and the footer, and reads nested columns and rarer encodings. The pages are encoded here, because its Arrow
 //! writer cannot write Hive's INT96 timestamps, and so that one pass over a column serves its dictionary and all of
 //! its statistics.
 
+mod cache;
 mod chunk;
 mod convert;
+mod cursor;
+mod flat;
 mod hybrid;
 mod pages;
+mod plain;
 mod read;
+mod runs;
 mod schema;
 mod shred;
 mod snappy;
@@ -19,6 +24,8 @@ use std::sync::Arc;
 
 use skep_schemas::Result;
 
+pub use self::cache::allow_cache;
+use crate::Cursor;
 use crate::layout::Format;
 use crate::split::{Offsets, Projection};
 use crate::writer::{Appender, Sink};
@@ -47,7 +54,18 @@ impl Format for Parquet {
     }
 
     fn read(&self, split: &Split, columns: Projection, ranges: &[ColumnRange], _: &Arc<Strays>) -> Result<Batches> {
-        read::read(&self.0, split, columns, ranges)
+        Ok(crate::cursor::batches(read::cursor(&self.0, split, &columns, ranges, 0)?, columns))
+    }
+
+    fn cursor(
+        &self,
+        split: &Split,
+        columns: Projection,
+        ranges: &[ColumnRange],
+        _: &Arc<Strays>,
+        cache: u64,
+    ) -> Result<Box<dyn Cursor>> {
+        read::cursor(&self.0, split, &columns, ranges, cache)
     }
 
     fn row_offsets(&self, split: &Split) -> Result<Offsets> {

@@ -5,11 +5,10 @@ use std::io::BufReader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowGroups};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type as Physical;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, RowGroupMetaData};
@@ -21,23 +20,23 @@ use skep_schemas::statistics::Bound;
 use skep_schemas::{Error, HiveType, Result};
 
 use super::WRITER_ZONE;
-use super::convert::convert;
-use super::pages::Chosen;
+use super::cache::{self, Identity};
+use super::cursor::{File, Groups};
 use crate::split::{Offsets, Projection};
-use crate::{BATCH_ROWS, Batches, ColumnRange, DataFile, FileStream, Layout, OpenFile, Split};
+use crate::{ColumnRange, Cursor, DataFile, FileStream, Layout, OpenFile, Split};
 
-pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[ColumnRange]) -> Result<Batches> {
-    let (source, metadata) = open(&split.file)?;
-    let places = places(layout, &metadata);
-    let mut roots: Vec<usize> = projection.columns.iter().filter_map(|(index, _)| places[*index]).collect();
-    roots.sort_unstable();
-    roots.dedup();
-    let place = |index: usize| roots.binary_search(&places[index]?).ok();
-    let sources: Vec<Option<usize>> = projection.columns.iter().map(|(index, _)| place(*index)).collect();
-
-    let name = split.file.name.clone();
-    let zone = writer_zone(metadata.metadata());
-    let (mut reader, mut rows_left) = guarded(&name, || {
+pub fn cursor(
+    layout: &Layout,
+    split: &Split,
+    projection: &Projection,
+    ranges: &[ColumnRange],
+    cache: u64,
+) -> Result<Box<dyn Cursor>> {
+    let (source, metadata, identity) = open(&split.file)?;
+    let (places, name) = (places(layout, &metadata), &split.file.name);
+    let columns = Vec::from_iter(projection.columns.iter().map(|(index, column)| (column.clone(), places[*index])));
+    let cached = identity.filter(|_| cache > 0).map(|identity| (identity, cache));
+    guarded(name, || {
         let ranges: Vec<_> = ranges
             .iter()
             .filter_map(|range| Some((comparable_leaf(layout, &metadata, &places, range)?, range)))
@@ -47,40 +46,23 @@ pub fn read(layout: &Layout, split: &Split, projection: Projection, ranges: &[Co
         };
         let groups = metadata.metadata().row_groups().iter().enumerate().filter(|(_, group)| wanted(group));
         let groups: Vec<usize> = groups.map(|(index, _)| index).collect();
-        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
-        let chunks = groups.iter().flat_map(|group| metadata.metadata().row_group(*group).columns().iter().enumerate());
-        let chunks = chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| chunk.byte_range());
-        let source = Source(source.0.prefetched(chunks.map(|(start, length)| start..start.saturating_add(length)))?);
-        let levels = parquet_to_arrow_field_levels(metadata.parquet_schema(), mask, Some(metadata.schema().fields()))?;
-        let chosen = Chosen { source: Arc::new(source), metadata: metadata.metadata().clone(), groups };
-        let batch_rows = BATCH_ROWS.min(chosen.num_rows()).max(1);
-        let reader = ParquetRecordBatchReader::try_new_with_row_groups(&levels, &chosen, batch_rows, None)?;
-        Ok::<_, parquet::errors::ParquetError>((reader, chosen.num_rows()))
-    })?;
-
-    let mut failed = false;
-    Ok(Box::new(std::iter::from_fn(move || {
-        let adapt = |batch: RecordBatch| {
-            let arrays = projection.columns.iter().zip(&sources).map(|((_, column), source)| match source {
-                None => Ok(new_null_array(&arrow_type(&column.ty), batch.num_rows())),
-                Some(source) => convert(batch.column(*source), &column.ty, zone.as_ref()).map_err(|error| Error {
-                    message: format!("cannot read the column {} of {name}: {}", column.name, error.message),
-                    ..error
-                }),
-            });
-            projection.batch(arrays.collect::<Result<_>>()?, batch.num_rows())
-        };
-        let counted = || {
-            let batch = reader.next().transpose().map_err(|cause| cause.to_string())?;
-            let count = batch.as_ref().map(RecordBatch::num_rows);
-            let left = rows_left.checked_sub(count.unwrap_or(0)).filter(|left| count.is_some() || *left == 0);
-            rows_left = left.ok_or("its pages do not have the rows that its footer says")?;
-            Ok::<_, String>(batch)
-        };
-        let next = (!failed).then(|| guarded(&name, counted))?.transpose()?;
-        failed = next.is_err();
-        Some(next.and_then(adapt))
-    })))
+        let (schema, mut leaves) = (metadata.parquet_schema(), vec![0..0; metadata.schema().fields().len()]);
+        for leaf in 0..schema.num_columns() {
+            let own = &mut leaves[schema.get_column_root_idx(leaf)];
+            *own = if own.start == own.end { leaf } else { own.start }..leaf + 1;
+        }
+        let read = || columns.iter().filter_map(|(_, root)| Some(leaves[(*root)?].clone())).flatten();
+        let chunks = groups.iter().flat_map(|group| read().map(move |leaf| (*group, leaf)));
+        let chunks = chunks.filter(|(group, leaf)| {
+            !cached.as_ref().is_some_and(|(file, _)| cache::has_pages(&(file.clone(), *group, *leaf)))
+        });
+        let chunks = chunks.map(|(group, leaf)| metadata.metadata().row_group(group).column(leaf).byte_range());
+        let source =
+            Arc::new(Source(source.0.prefetched(chunks.map(|(start, length)| start..start.saturating_add(length)))?));
+        let file =
+            File { name: name.clone(), source, zone: writer_zone(metadata.metadata()), metadata, cached, leaves };
+        Ok::<Box<dyn Cursor>, std::io::Error>(Box::new(Groups::new(file, columns, groups)))
+    })
 }
 
 fn start(group: &RowGroupMetaData) -> i64 {
@@ -96,7 +78,7 @@ fn belongs(group: &RowGroupMetaData, split: &Split) -> bool {
 
 /// For each of the split's rows, where its row group starts.
 pub fn offsets(split: &Split) -> Result<Offsets> {
-    let (_, metadata) = open(&split.file)?;
+    let (_, metadata, _) = open(&split.file)?;
     let groups = metadata.metadata().row_groups().iter().filter(|group| belongs(group, split));
     let runs: Vec<_> = groups.map(|group| std::iter::repeat_n(start(group), group.num_rows() as usize)).collect();
     Ok(Box::new(runs.into_iter().flatten()))
@@ -104,20 +86,23 @@ pub fn offsets(split: &Split) -> Result<Offsets> {
 
 /// For LOAD: refuses a file that has none of the table's columns, and warns of those that it lacks.
 pub fn check_columns(layout: &Layout, file: &DataFile) -> Result<Vec<String>> {
-    let (_, metadata) = open(file)?;
+    let (_, metadata, _) = open(file)?;
     let found = places(layout, &metadata).into_iter().map(|place| place.is_some());
     let names = metadata.schema().fields().iter().map(|field| field.name().as_str());
     layout.check_names(file, found, names, Some("parquet.column.index.access"))
 }
 
 /// The library can panic on a corrupt file, and that too must be an error that names the file.
-fn guarded<T, E: Display>(name: &str, work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+pub(super) fn guarded<T, E: Display>(name: &str, work: impl FnOnce() -> Result<T, E>) -> Result<T> {
     let corrupt = |cause: &dyn Display| Error::data(format!("{name} is not a readable Parquet file: {cause}"));
     catch_unwind(AssertUnwindSafe(work)).map_err(|_| corrupt(&"it is corrupt"))?.map_err(|cause| corrupt(&cause))
 }
 
-fn open(file: &DataFile) -> Result<(Source, ArrowReaderMetadata)> {
-    let source = Source(file.open()?);
+fn open(file: &DataFile) -> Result<(Source, ArrowReaderMetadata, Option<Identity>)> {
+    let (source, identity) = (Source(file.open()?), Identity::of(&file.path));
+    if let Some(metadata) = identity.as_ref().and_then(|identity| cache::FOOTERS.get(identity)) {
+        return Ok((source, metadata, identity));
+    }
     let metadata = guarded(&file.name, || {
         let mut metadata = ParquetMetaDataReader::new().parse_and_finish(&source)?;
         let stored = metadata.file_metadata().schema_descr();
@@ -130,7 +115,8 @@ fn open(file: &DataFile) -> Result<(Source, ArrowReaderMetadata)> {
         let schema = Schema::new(plain.fields().iter().map(with_views).collect::<Vec<_>>());
         ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new().with_schema(Arc::new(schema)))
     })?;
-    Ok((source, metadata))
+    identity.iter().for_each(|identity| cache::FOOTERS.insert(identity.clone(), metadata.clone()));
+    Ok((source, metadata, identity))
 }
 
 /// Declares each INT96 as twelve plain bytes, which are encoded alike. The library would squeeze it into 64 bits, and
