@@ -8,6 +8,7 @@ Run it with a Python that has the `duckdb` package, on an idle machine.
 
 import argparse
 import json
+import shlex
 import statistics
 import subprocess
 import sys
@@ -19,8 +20,10 @@ Run = dict[str, Any]
 
 
 def run(workload: Path, engine: str, binary: Path, raw: Path, scratch: Path) -> Run:
-    result = scratch / "result.json"
+    """DuckDB's first run gives the checksums that all others must have."""
+    result, sums = scratch / "result.json", scratch / "checksums"
     command = [sys.executable, str(workload / "run"), "--engine", engine, "--bin", str(binary)]
+    command += ["--expect" if sums.exists() else "--save", str(sums)]
     done = subprocess.run([*command, "--raw", str(raw), "--json", str(result)], capture_output=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{engine} did not verify:\n{done.stdout.decode()}{done.stderr.decode()}")
@@ -45,6 +48,9 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help="a release build of skep")
     parser.add_argument("--scale", default="1", help="1 is about 1 GB")
     parser.add_argument("--raw", type=Path, help="data that `generate` has already made")
+    parser.add_argument("--seed", default="1")
+    parser.add_argument("--spark", type=Path, help="a spark-sql to run once too")
+    parser.add_argument("--memory", help="a skep.memory.limit under which to run Skep once more")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -52,12 +58,22 @@ def main() -> None:
         raw = options.raw or scratch / "raw"
         if not options.raw:
             generate = [sys.executable, str(options.workload / "generate"), "--scale", options.scale, "--out", str(raw)]
-            subprocess.run(generate, check=True)
+            subprocess.run([*generate, "--seed", options.seed], check=True)
         skep, duckdb = [], []
         for _ in range(options.rounds):
-            skep.append(run(options.workload, "skep", options.bin.resolve(), raw, scratch))
             duckdb.append(run(options.workload, "duckdb", Path(sys.executable), raw, scratch))
-    report(skep, duckdb)
+            skep.append(run(options.workload, "skep", options.bin.resolve(), raw, scratch))
+        report(skep, duckdb)
+        others = [("Spark", "spark", options.spark)] if options.spark else []
+        if options.memory:
+            limited = scratch / "limited"
+            setting = f"--hiveconf skep.memory.limit={shlex.quote(options.memory)}"
+            limited.write_text(f'#!/bin/sh\nexec {shlex.quote(str(options.bin.resolve()))} {setting} "$@"\n')
+            limited.chmod(0o755)
+            others.append((f"Skep within {options.memory}", "skep", limited))
+        for name, engine, binary in others:
+            done = run(options.workload, engine, binary.resolve(), raw, scratch)
+            print(f"{name}: {done['total_seconds']:.1f} s, {done['peak_memory_mb']:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -5,23 +5,24 @@
     ops/tpc.py tpch --bin target/release/skep --scale 1
 
 The data and the queries come from DuckDB's extensions. `in_hiveql` lists the spellings that Hive does not have.
+Each engine is one process, and they take turns query by query.
 """
 
 import argparse
 import importlib.resources
 import math
-import os
 import re
-import subprocess
 import sys
 import tempfile
-import time
 from decimal import Decimal
 from pathlib import Path
 
 import duckdb
+from timing import Shell, best
 
 TYPES = {"VARCHAR": "string", "INTEGER": "int"}
+# A column is cached from its third read on.
+WARMING = 3
 
 
 def in_hiveql(query: str) -> str:
@@ -88,37 +89,44 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--data", type=Path, help="where to keep the Parquet files between runs")
     parser.add_argument("--only", type=int, nargs="+", help="query numbers")
+    parser.add_argument("--rounds", type=int, default=1, help="each engine's best of so many counts")
+    parser.add_argument("--cache", action="store_true", help="also time Skep with its cache of columns, once warm")
+    parser.add_argument("--memory", default="0", help="Skep's skep.memory.limit")
     options = parser.parse_args()
 
     database = duckdb.connect(config={"default_null_order": "nulls_first_on_asc_last_on_desc"})
+    database.execute("set enable_progress_bar = false")
     package = Path(str(importlib.resources.files(f"duckdb_extension_{options.suite}")))
     database.load_extension(str(next(package.rglob("*.duckdb_extension"))))
-    wrong, totals = 0, [0.0, 0.0]
-    with tempfile.TemporaryDirectory() as scratch:
-
-        def skep(script: str) -> subprocess.CompletedProcess[str]:
-            home = {**os.environ, "SKEP_HOME": f"{scratch}/home"}
-            return subprocess.run(
-                [options.bin, "-S", "-e", script], env=home, capture_output=True, text=True, check=False
-            )
-
+    with tempfile.TemporaryDirectory() as scratch, Shell(options.bin, Path(scratch, "home")) as skep:
         data = (options.data or Path(scratch, "data")).resolve()
-        skep(prepare(database, options.suite, options.scale, data)).check_returncode()
+        skep.rows(f"set skep.cache.data=false; set skep.memory.limit={options.memory}")
+        skep.rows(prepare(database, options.suite, options.scale, data))
         queries = database.execute(f"select * from {options.suite}_queries()").fetchall()
         queries = [(number, query) for number, query in queries if number in (options.only or [number])]
+        wrong, totals, worst = 0, [0.0, 0.0, 0.0], (0.0, 0)
         for number, query in queries:
-            start = time.perf_counter()
-            done = skep(in_hiveql(query))
-            middle = time.perf_counter()
-            expected = database.execute(query).fetchall()
-            times = [middle - start, time.perf_counter() - middle]
-            rows = [line.split("\t") for line in done.stdout.splitlines()]
-            fault = done.stderr.strip() or "failed" if done.returncode else difference(rows, expected)
-            wrong += fault is not None
+            ours, rows = best(options.rounds, skep.rows, in_hiveql(query))
+            theirs, expected = best(options.rounds, lambda sql: database.execute(sql).fetchall(), query)
+            fault, times = difference(rows, list(expected)), [ours, theirs, 0.0]
+            if options.cache:
+                skep.rows("set skep.cache.data=true")
+                times[2], rows = best(WARMING + options.rounds, skep.rows, in_hiveql(query))
+                skep.rows("set skep.cache.data=false")
+                fault = fault or difference(rows, list(expected))
+            wrong, worst = wrong + (fault is not None), max(worst, (ours / theirs, number))
             totals = [total + seconds for total, seconds in zip(totals, times)]
-            print(f"{number:3} Skep {times[0]:6.2f} s  DuckDB {times[1]:6.2f} s  {fault or ''}", flush=True)
-    print(f"{len(queries) - wrong} of {len(queries)} agree; Skep {totals[0]:.1f} s, DuckDB {totals[1]:.1f} s")
+            print(f"{number:5} {line(times)}  {fault or ''}", flush=True)
+        print(f"total {line(totals)}")
+        print(f"{len(queries) - wrong} of {len(queries)} agree; Skep's peak is {skep.peak_megabytes():.0f} MB;", end=" ")
+        print(f"at worst it takes {worst[0]:.1f}x DuckDB's time, on query {worst[1]}")
     sys.exit(1 if wrong else 0)
+
+
+def line(times: list[float]) -> str:
+    ours, theirs, cached = times
+    text = f"Skep {ours:6.2f} s  DuckDB {theirs:6.2f} s  {theirs / ours:5.2f}x"
+    return f"{text}  cached {cached:6.2f} s  {theirs / cached:5.2f}x" if cached else text
 
 
 if __name__ == "__main__":
