@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Ar
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::error::Result;
-use datafusion::execution::TaskContext;
+
 use datafusion::logical_expr::{AggregateUDF, EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::Column;
@@ -18,7 +18,8 @@ use crate::batch;
 use crate::batches::{BATCH_ROWS, Batches, compact, pick, weight};
 use crate::groups::Groups;
 use crate::outlet::{Outlet, pause, produced};
-use crate::spill::{Allowance, DEEPEST, Pile, read_all};
+use crate::spill::{DEEPEST, Pile, read_all};
+use crate::task::{Allowance, Task};
 
 /// A first step gives up once it has seen so many rows, if most of them began a group.
 const TRIAL_ROWS: usize = 100_000;
@@ -64,8 +65,7 @@ struct Run {
     functions: Vec<Arc<AggregateFunctionExpr>>,
     states: SchemaRef,
     schema: SchemaRef,
-    context: Arc<TaskContext>,
-    tasks: usize,
+    task: Task,
 }
 
 /// The groups so far.
@@ -107,18 +107,14 @@ impl Aggregate {
         &self,
         input: Batches,
         schema: SchemaRef,
-        context: Arc<TaskContext>,
-        tasks: usize,
+        task: Task,
     ) -> Result<Batches> {
         let functions = self.functions()?;
         let run = Run {
             states: self.schema_of(&functions, true)?,
             aggregate: self.clone(),
             functions,
-            schema,
-            context,
-            tasks,
-        };
+            schema, task };
         Ok(produced(move |out| async move {
             match run.aggregate.step {
                 Step::First => run.first(input, &out).await,
@@ -128,15 +124,16 @@ impl Aggregate {
     }
 }
 
+pub(crate) fn accumulator(function: &Arc<AggregateFunctionExpr>) -> Result<Box<dyn GroupsAccumulator>> {
+    if function.groups_accumulator_supported() {
+        return function.create_groups_accumulator();
+    }
+    let function = function.clone();
+    Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())))
+}
+
 impl Run {
     fn table(&self) -> Result<Table> {
-        let accumulator = |function: &Arc<AggregateFunctionExpr>| -> Result<Box<dyn GroupsAccumulator>> {
-            if function.groups_accumulator_supported() {
-                return function.create_groups_accumulator();
-            }
-            let function = function.clone();
-            Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())))
-        };
         let (groups, accumulators) = (
             Groups::new(&self.aggregate.rows, &self.aggregate.keys)?,
             self.functions.iter().map(accumulator).collect::<Result<_>>()?,
@@ -205,7 +202,7 @@ impl Run {
     }
 
     async fn first(&self, mut input: Batches, out: &Outlet) -> Result<()> {
-        let (mut table, allowance) = (self.table()?, Allowance::new(&self.context, self.tasks));
+        let (mut table, allowance) = (self.table()?, self.task.allowance());
         while let Some(rows) = input.try_next().await? {
             self.add(&mut table, &rows, false)?;
             let ((numbers, firsts), count) = (table.groups.last(), table.groups.count());
@@ -234,8 +231,8 @@ impl Run {
 
     /// Groups that do not fit go to buckets as states, and each bucket is then finished by itself.
     async fn finish(&self, mut input: Batches, are_states: bool, depth: u64, out: &Outlet) -> Result<()> {
-        let (mut table, allowance) = (self.table()?, Allowance::new(&self.context, self.tasks));
-        let mut pile = Pile::new(&self.context, self.tasks, &self.state_keys(), 0, depth)?;
+        let (mut table, allowance) = (self.table()?, self.task.allowance());
+        let mut pile = Pile::new(&self.task, &self.state_keys(), 0, depth);
         while let Some(rows) = input.try_next().await? {
             if are_states && pile.has_spilled() {
                 pile.push(&rows)?;

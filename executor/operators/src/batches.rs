@@ -90,7 +90,11 @@ impl Held {
         self.batches.push(batch);
     }
 
-    pub fn batches(&self) -> &[RecordBatch] {
+    pub fn len(&self) -> usize {
+ self.places.len()
+ }
+
+ pub fn batches(&self) -> &[RecordBatch] {
         &self.batches
     }
 

@@ -7,7 +7,7 @@ use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int64Type, Schema, SchemaRef};
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::SendableRecordBatchStream;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,8 @@ use crate::batches::{Batches, pick};
 use crate::groups::Groups;
 use crate::outlet::{Outlet, produced};
 use crate::pairs::{Pairs, RUN};
-use crate::spill::{Allowance, DEEPEST, Pile, read_all};
+use crate::spill::{DEEPEST, Pile, read_all};
+use crate::task::Task;
 
 /// Adds a flag for each set of columns: whether the row is the first of its group with those values. An aggregate
 /// that takes only flagged rows is that aggregate with DISTINCT, and any number of them share one pass.
@@ -76,8 +77,7 @@ impl Seen {
 struct Run {
     mark: MarkFirst,
     schema: SchemaRef,
-    context: Arc<TaskContext>,
-    tasks: usize,
+    task: Task,
     out: Outlet,
 }
 
@@ -86,13 +86,12 @@ impl MarkFirst {
         &self,
         input: SendableRecordBatchStream,
         schema: SchemaRef,
-        context: Arc<TaskContext>,
-        tasks: usize,
+        task: Task,
     ) -> Result<Batches> {
         let mark = self.clone();
         Ok(produced(move |out| async move {
             let all = Vec::from_iter(0..mark.sets.len());
-            Run { mark, schema, context, tasks, out }.run(input.boxed(), &all, 0).await
+            Run { mark, schema, task, out }.run(input.boxed(), &all, 0).await
         }))
     }
 }
@@ -102,7 +101,7 @@ impl Run {
     /// and a copy of it goes to disk, where its bucket is marked later.
     async fn run(&self, mut input: Batches, sets: &[usize], depth: u64) -> Result<()> {
         let (mut groups, allowance) =
-            (Groups::new(&self.schema, &self.mark.keys)?, Allowance::new(&self.context, self.tasks));
+            (Groups::new(&self.schema, &self.mark.keys)?, self.task.allowance());
         let mut seen =
             sets.iter().map(|set| Seen::new(&self.schema, &self.mark.sets[*set])).collect::<Result<Vec<_>>>()?;
         let mut piles: Vec<Pile> = Vec::new();
@@ -140,13 +139,7 @@ impl Run {
                 allowance.insist(bytes)?;
             } else if learns && !allowance.covers(bytes) {
                 for set in sets {
-                    let mut pile = Pile::new(
-                        &self.context,
-                        self.tasks,
-                        &[&self.mark.keys[..], &self.mark.sets[*set]].concat(),
-                        0,
-                        depth,
-                    )?;
+                    let mut pile = Pile::new(&self.task, &[&self.mark.keys[..], &self.mark.sets[*set]].concat(), 0, depth);
                     pile.spill()?;
                     piles.push(pile);
                 }

@@ -2,7 +2,7 @@
 //!
 //! Each is plain data, an [`Operator`], that names its input's columns by position; whatever needs an expression is
 //! computed by a projection below it. So one `ExecutionPlan`, [`OperatorExec`], carries them all, and one codec
-//! makes every plan serialisable. Sorts, filters, projections and accumulators are DataFusion's own.
+//! makes every plan serialisable. Filters, projections, merges and accumulators are DataFusion's own.
 
 pub mod aggregate;
 mod batches;
@@ -12,6 +12,7 @@ mod condition;
 pub mod distinct;
 mod errors;
 mod exec;
+mod execution;
 pub mod expand;
 mod gather;
 pub mod generate;
@@ -22,7 +23,9 @@ mod pairs;
 pub mod scan;
 pub mod share;
 mod sieve;
+pub mod sort;
 mod spill;
+mod task;
 pub mod transform;
 pub mod window;
 pub mod write;
@@ -31,4 +34,6 @@ pub use batches::batch;
 pub use codec::restore;
 pub use condition::Condition;
 pub use errors::{IntoEngine, IntoSkep};
-pub use exec::{Execution, Operator, OperatorExec};
+pub use exec::{Operator, OperatorExec};
+pub use execution::Execution;
+pub use task::Gauge;

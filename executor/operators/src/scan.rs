@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::execution::TaskContext;
-use datafusion::physical_plan::metrics::Count;
+
+
 use serde::{Deserialize, Serialize};
 use skep_functions::{TimeZone, arrow_type, cast_array, text_to_scalar};
 use skep_schemas::partition::DEFAULT_PARTITION;
@@ -20,7 +21,7 @@ use crate::batches::Batches;
 use crate::join::KeyFilter;
 use crate::outlet::{pause, produced};
 use crate::sieve::{Columns, Sieve};
-use crate::spill::Allowance;
+use crate::task::Task;
 use crate::{Condition, Execution, IntoEngine, batch};
 
 const FILES_AHEAD: usize = 16;
@@ -31,6 +32,8 @@ pub struct Scan {
     pub columns: Arc<Vec<(Source, HiveType)>>,
     /// For each partition of the plan, what it reads, in order.
     pub tasks: Arc<Vec<Vec<Piece>>>,
+    /// Whether each task instead takes the next piece that none has, which keeps all cores busy to the end.
+    pub in_any_order: bool,
     pub zone: TimeZone,
     /// What rows must meet: conditions that may be tested in any order, and then those that are tested as written.
     pub free: Vec<Condition>,
@@ -84,30 +87,31 @@ impl Scan {
         self.tasks.iter().flatten().map(|piece| piece.split.end - piece.split.start).sum()
     }
 
-    pub(crate) fn start(
-        &self,
-        partition: usize,
-        schema: SchemaRef,
-        context: &TaskContext,
-        skipped: Count,
-    ) -> Result<Batches> {
-        let (scan, execution) = (self.clone(), Execution::of(context)?);
-        let cache = if scan.is_cached { Allowance::new(context, 1).most as u64 } else { 0 };
+    pub(crate) fn start(&self, schema: SchemaRef, task: Task) -> Result<Batches> {
+        let (scan, execution) = (self.clone(), task.execution.clone());
+        let cache = if scan.is_cached { task.among(1).allowance().most as u64 } else { 0 };
+        let (own, taken): (_, Arc<AtomicUsize>) = match self.in_any_order {
+            true => (0..task.count, execution.common(self, task.count, || Ok(Arc::default()))?),
+            false => (task.number..task.number + 1, Arc::default()),
+        };
         Ok(produced(move |out| async move {
             let filters =
                 Vec::from_iter(scan.filters.iter().filter_map(|(column, id)| Some((*column, execution.filter(*id)?))));
-            let (mut sieve, mut pieces) = (Sieve::new(&scan.free, &scan.ordered), Vec::new());
+            let (mut sieve, mut pieces, mut skipped) = (Sieve::new(&scan.free, &scan.ordered), Vec::new(), 0);
             filters.iter().for_each(|(column, filter)| sieve.add(*column, filter.clone()));
-            for (number, piece) in (scan.tasks[..partition].iter().map(Vec::len).sum()..).zip(&scan.tasks[partition]) {
-                if scan.may_match(piece, &filters)? { pieces.push((number, piece)) } else { skipped.add(1) }
+            let first = scan.tasks[..own.start].iter().map(Vec::len).sum();
+            for (number, piece) in (first..).zip(scan.tasks[own].iter().flatten()) {
+                match scan.may_match(piece, &filters)? {
+                    true => pieces.push((number, piece)),
+                    false => skipped += usize::from(piece.split.start == 0),
+                }
             }
-            // The round trips for the next remote files are made while this one is read.
-            let mut ahead = pieces.iter().skip(1);
-            for (index, (number, piece)) in pieces.iter().enumerate() {
-                ahead
-                    .by_ref()
-                    .take(if index == 0 { FILES_AHEAD } else { 1 })
-                    .for_each(|(_, next)| next.split.file.path.warm());
+            let mut index = taken.fetch_add(1, Ordering::Relaxed);
+            task.gauge.skipped_files.fetch_add(if index == 0 { skipped } else { 0 }, Ordering::Relaxed);
+            while let Some((number, piece)) = pieces.get(index) {
+                // The round trips for the next remote files are made while this one is read.
+                let ahead = pieces.iter().take(index + FILES_AHEAD + 1).skip(if index == 0 { 1 } else { index + FILES_AHEAD });
+                ahead.for_each(|(_, next)| next.split.file.path.warm());
                 let mut reading = scan.open(piece, *number, &filters, &execution, cache)?;
                 while let Some(length) = reading.advance()? {
                     let rows = sieve.sift(&mut reading, length)?;
@@ -123,7 +127,8 @@ impl Scan {
                     .await?;
                 }
                 pause().await;
-            }
+ index = taken.fetch_add(1, Ordering::Relaxed);
+ }
             Ok(())
         }))
     }
@@ -238,7 +243,7 @@ impl fmt::Display for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self.bytes();
         write!(f, "{}, {} columns, {bytes} bytes, {} tasks", self.table, self.columns.len(), self.tasks.len())?;
-        write!(f, ", {} files skipped", self.files_skipped)?;
+        
         self.free.iter().chain(&self.ordered).try_for_each(|condition| write!(f, ", where {}", condition.test.1))?;
         if self.filters.is_empty() { Ok(()) } else { write!(f, ", {} filters from joins", self.filters.len()) }
     }

@@ -8,8 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -18,8 +17,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::batches::{Batches, compact, pick, weight};
-use crate::spill::{Allowance, SpillFile, Spilled};
-use crate::{Execution, batch};
+use crate::spill::{SpillFile, Spilled};
+use crate::task::{Allowance, Task};
+use crate::batch;
 
 /// One reader of a shared plan. The first to start runs it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub struct Share {
 const LEAD: usize = 4;
 
 enum Kept {
-    Held { rows: RecordBatch, _memory: MemoryReservation, _count: Counted },
+    Held { rows: RecordBatch, _memory: Allowance, _count: Counted },
     Spilled(Spilled),
 }
 
@@ -88,21 +88,21 @@ impl Shares {
 }
 
 impl Share {
-    pub(crate) fn start(&self, partition: usize, schema: SchemaRef, context: &Arc<TaskContext>) -> Result<Batches> {
-        let shared = Execution::of(context)?.shares.0.lock().get(self.id).cloned();
+    pub(crate) fn start(&self, schema: SchemaRef, task: &Task) -> Result<Batches> {
+        let shared = task.execution.shares.0.lock().get(self.id).cloned();
         let shared = shared.ok_or_else(|| internal_datafusion_err!("a shared plan is not defined"))?;
         let mut running = shared.running.lock();
         let running = match &mut *running {
             Some(running) => running,
-            idle => idle.insert(self.run(&shared.plan, context)?),
+            idle => idle.insert(self.run(&shared.plan, task)?),
         };
-        let receiver = running.receivers[partition][self.reader].take();
+        let receiver = running.receivers[task.number][self.reader].take();
         let (mut receiver, room) = receiver.ok_or_else(|| internal_datafusion_err!("a shared plan was read twice"))?;
         if self.paced {
             room.get_or_init(|| Arc::new(Semaphore::new(LEAD)));
         }
         let columns = self.columns.clone();
-        let batches = stream::poll_fn(move |task| receiver.poll_recv(task)).map(move |(message, _room)| {
+        let batches = stream::poll_fn(move |waker| receiver.poll_recv(waker)).map(move |(message, _room)| {
             let rows = match &*message.map_err(DataFusionError::Shared)? {
                 Kept::Held { rows, .. } => rows.clone(),
                 Kept::Spilled(piece) => piece.read()?,
@@ -112,15 +112,13 @@ impl Share {
         Ok(batches.boxed())
     }
 
-    fn run(&self, input: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result<Running> {
+    fn run(&self, input: &Arc<dyn ExecutionPlan>, task: &Task) -> Result<Running> {
         let (mut receivers, mut producers) = (Vec::new(), Vec::new());
-        for partition in 0..input.properties().partitioning.partition_count() {
+        for rows in task.open_all(input)? {
             let channels = (0..self.readers).map(|_| (unbounded_channel(), Room::default()));
             let (senders, ends): (Vec<_>, Vec<_>) =
                 channels.map(|((sender, end), room)| ((sender, room.clone()), Some((end, room)))).unzip();
-            let (rows, most) =
-                (input.execute(partition, context.clone())?, Allowance::new(context, self.partitions).most);
-            producers.push(SpawnedTask::spawn(produce(rows, senders, context.clone(), most)));
+            producers.push(SpawnedTask::spawn(task.timed(produce(rows, senders, task.clone()))));
             receivers.push(ends);
         }
         Ok(Running { receivers, _producers: producers })
@@ -130,20 +128,18 @@ impl Share {
 async fn produce(
     mut input: SendableRecordBatchStream,
     readers: Vec<(UnboundedSender<Message>, Room)>,
-    context: Arc<TaskContext>,
-    most: usize,
+    task: Task,
 ) {
     let copy = async {
-        let (memory, total, mut file) =
-            (MemoryConsumer::new("Share").register(context.memory_pool()), Arc::new(AtomicUsize::new(0)), None);
+        let (total, mut file) = (Arc::new(AtomicUsize::new(0)), None);
         while let Some(batch) = input.try_next().await? {
-            let (rows, held) = (compact(&batch, 1 << 20)?, memory.new_empty());
+            let (rows, held) = (compact(&batch, 1 << 20)?, task.allowance());
             let bytes = weight(&rows);
-            let kept = if total.load(Ordering::Relaxed) + bytes <= most && held.try_grow(bytes).is_ok() {
+            let kept = if total.load(Ordering::Relaxed) + bytes <= held.most && held.covers(bytes) {
                 total.fetch_add(bytes, Ordering::Relaxed);
                 Kept::Held { rows, _memory: held, _count: Counted(total.clone(), bytes) }
             } else {
-                let opened = file.take().map_or_else(|| SpillFile::create(&Execution::of(&context)?), Ok)?;
+                let opened = file.take().map_or_else(|| SpillFile::of(&task), Ok)?;
                 Kept::Spilled(file.insert(opened).put(&rows)?)
             };
             if !send(&readers, Ok(Arc::new(kept))).await {

@@ -12,12 +12,9 @@ use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
-use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
-
 use futures::{StreamExt, stream};
 
-use crate::Execution;
+use crate::task::{Allowance, Gauge, Task};
 use crate::batches::{BATCH_ROWS, Batches, compact, pick, weight};
 use crate::groups::{arrange, hashes};
 use crate::outlet::pause;
@@ -28,42 +25,11 @@ pub(crate) const DEEPEST: u64 = 2;
 /// How much a pile gathers before it deals it out, so that each bucket gets a piece worth writing.
 const DEALT_BYTES: usize = 8 << 20;
 
-/// What one task of an operator may hold before it spills. All its tasks together get a quarter of the statement's
-/// memory, since other operators hold theirs meanwhile.
-pub(crate) struct Allowance {
-    memory: MemoryReservation,
-    pub most: usize,
-}
-
-impl Allowance {
-    pub fn new(context: &TaskContext, tasks: usize) -> Self {
-        let most = match context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(limit) => limit / 4 / tasks.max(1),
-            _ => usize::MAX,
-        };
-        Self { memory: MemoryConsumer::new("operator").register(context.memory_pool()), most }
-    }
-
-    /// Tells whether the task may go on holding so much.
-    pub fn covers(&self, bytes: usize) -> bool {
-        bytes <= self.most && self.memory.try_resize(bytes).is_ok()
-    }
-
-    /// For what cannot be spilled: fails if the statement has no more.
-    pub fn insist(&self, bytes: usize) -> Result<()> {
-        self.memory.try_resize(bytes)
-    }
-
-    pub fn release(&self) {
-        self.memory.free();
-    }
-}
-
 /// It has no name, and is gone with its last batch.
 pub(crate) struct SpillFile {
     file: File,
     end: AtomicU64,
-    execution: Arc<Execution>,
+ gauge: Arc<Gauge>,
 }
 
 /// A batch on disk.
@@ -76,9 +42,9 @@ pub(crate) struct Spilled {
 }
 
 impl SpillFile {
-    pub fn create(execution: &Arc<Execution>) -> Result<Arc<Self>> {
-        let file = tempfile::tempfile_in(&execution.scratch)?;
-        Ok(Arc::new(Self { file, end: AtomicU64::new(0), execution: execution.clone() }))
+    pub fn of(task: &Task) -> Result<Arc<Self>> {
+        let file = tempfile::tempfile_in(&task.execution.scratch)?;
+        Ok(Arc::new(Self { file, end: AtomicU64::new(0), gauge: task.gauge.clone() }))
     }
 
     pub fn put(self: &Arc<Self>, batch: &RecordBatch) -> Result<Spilled> {
@@ -88,7 +54,7 @@ impl SpillFile {
         let bytes = writer.into_inner()?;
         let start = self.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         self.file.write_all_at(&bytes, start)?;
-        self.execution.spilled.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.gauge.spilled_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
         Ok(Spilled { file: self.clone(), start, bytes: bytes.len(), rows: batch.num_rows() })
     }
 }
@@ -111,35 +77,20 @@ pub(crate) struct Pile {
     keys: Vec<usize>,
     /// Chooses the hash. A bucket that is dealt out again needs another.
     depth: u64,
-    execution: Arc<Execution>,
-    pub allowance: Allowance,
+    task: Task,
+ allowance: Allowance,
     /// Memory that the operator will need for each row, beyond the row's own.
     per_row: usize,
-    may_spill: bool,
+    
     held: Vec<RecordBatch>,
     bytes: usize,
     disk: Option<(Arc<SpillFile>, Vec<Vec<Spilled>>)>,
 }
 
 impl Pile {
-    pub fn new(context: &TaskContext, tasks: usize, keys: &[usize], per_row: usize, depth: u64) -> Result<Self> {
-        let (execution, allowance) = (Execution::of(context)?, Allowance::new(context, tasks));
-        Ok(Self {
-            keys: keys.to_vec(),
-            depth,
-            execution,
-            allowance,
-            per_row,
-            may_spill: true,
-            held: Vec::new(),
-            bytes: 0,
-            disk: None,
-        })
-    }
-
-    /// From now on it holds all, or fails.
-    pub fn insist(&mut self) {
-        self.may_spill = false;
+    pub fn new(task: &Task, keys: &[usize], per_row: usize, depth: u64) -> Self {
+        let (keys, allowance) = (keys.to_vec(), task.allowance());
+        Self { keys, depth, task: task.clone(), allowance, per_row, held: Vec::new(), bytes: 0, disk: None }
     }
 
     pub fn has_spilled(&self) -> bool {
@@ -150,9 +101,7 @@ impl Pile {
         let batch = compact(batch, 16 << 10)?;
         self.bytes += weight(&batch) + self.per_row * batch.num_rows();
         self.held.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
-        if !self.may_spill {
-            return self.allowance.insist(self.bytes);
-        }
+        
         let stays = if self.has_spilled() {
             self.bytes < DEALT_BYTES.min(self.allowance.most)
         } else {
@@ -165,7 +114,7 @@ impl Pile {
     pub fn spill(&mut self) -> Result<()> {
         let (file, buckets) = match &mut self.disk {
             Some(disk) => disk,
-            none => none.insert((SpillFile::create(&self.execution)?, vec![Vec::new(); BUCKETS])),
+            none => none.insert((SpillFile::of(&self.task)?, vec![Vec::new(); BUCKETS])),
         };
         let mut held = std::mem::take(&mut self.held).into_iter().peekable();
         while let Some(first) = held.next() {

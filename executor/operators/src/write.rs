@@ -1,15 +1,17 @@
 //! Writes rows into staged files: one for each partition and bucket, however many cores feed it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BinaryArray, RecordBatch};
+use arrow::array::{AsArray, BinaryArray, BooleanArray, RecordBatch};
+use arrow::compute::{filter_record_batch, not};
 use arrow::datatypes::{DataType, Field, Int32Type, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::runtime::JoinSet;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -24,12 +26,18 @@ use skep_storage::{FileWriter, Layout, PartWriter};
 use crate::batches::{BATCH_ROWS, Batches, Held};
 use crate::codec::malformed;
 use crate::groups::{Groups, arrange};
-use crate::{Execution, IntoEngine, batch};
+use crate::outlet::pause;
+use crate::spill::Pile;
+use crate::task::{Allowance, Task};
+use crate::{IntoEngine, batch};
 
 /// Rows of several files are held until there are this many, so that each file gets them in runs.
 const ROUTED_ROWS: usize = 8 * BATCH_ROWS;
 /// What one input partition may hold encoded but unwritten.
 const BUFFERED_BYTES: usize = 96 << 20;
+/// An input partition encodes the rows of so many files as they come. Those of the others wait in a pile, and are encoded
+/// a file at a time, so that neither memory nor the number of row groups grows with the files.
+const OPEN_PARTS: usize = 128;
 
 /// The input has the layout's columns, then the dynamic partition values, then, if `numbered`, the file's number.
 /// The output is one row that [`Written::decode`] reads.
@@ -80,15 +88,17 @@ struct Files {
 }
 
 impl Write {
-    pub(crate) fn start(&self, input: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result<Batches> {
+    pub(crate) fn start(&self, input: &Arc<dyn ExecutionPlan>, task: &Task) -> Result<Batches> {
         let files = Arc::new(Files {
             write: self.clone(),
-            directory: Execution::of(context)?.scratch.clone(),
+            directory: task.execution.scratch.clone(),
             open: Mutex::default(),
         });
         let mut feeders = JoinSet::new();
-        for partition in 0..input.properties().partitioning.partition_count() {
-            feeders.spawn(feed(input.execute(partition, context.clone())?, files.clone()));
+        let inputs = task.open_all(input)?;
+        let task = task.among(inputs.len());
+        for input in inputs {
+            feeders.spawn(task.timed(feed(input, files.clone(), task.clone())));
         }
         let written = async move {
             while let Some(fed) = feeders.join_next().await {
@@ -102,6 +112,11 @@ impl Write {
 }
 
 impl Files {
+    fn too_many<T>(&self) -> Result<T> {
+        let error = Error::limit(format!("the insert writes more than {} partitions", self.write.max_partitions));
+        Err(error.hint(format!("raise {}", settings::MAX_DYNAMIC_PARTITIONS.key))).engine()
+    }
+
     /// The file that `row` belongs in.
     fn of(&self, batch: &RecordBatch, row: usize) -> Result<FileWriter> {
         let write = &self.write;
@@ -115,8 +130,7 @@ impl Files {
 
         let mut open = self.open.lock();
         if !write.dynamic.is_empty() && open.len() >= write.max_partitions && !open.contains_key(&values) {
-            let error = Error::limit(format!("the insert writes more than {} partitions", write.max_partitions));
-            return Err(error.hint(format!("raise {}", settings::MAX_DYNAMIC_PARTITIONS.key))).engine();
+            return self.too_many();
         }
         let numbered = open.entry(values).or_default();
         if let Some((_, file)) = numbered.get(&(number as u32)) {
@@ -126,6 +140,29 @@ impl Files {
         let file = write.layout.create(&path).engine()?;
         numbered.insert(number as u32, (path, file.clone()));
         Ok(file)
+    }
+
+    /// Encodes the rows of one file after another.
+    async fn write_each(&self, batches: Vec<RecordBatch>, keys: &[usize], stored: &[usize]) -> Result<()> {
+        let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(()) };
+        let (mut groups, mut held, mut targets, mut files) = (Groups::new(&schema, keys)?, Held::default(), Vec::new(), Vec::new());
+        for rows in batches {
+            targets.extend(groups.number(&rows)?.iter().map(|&target| target as u32));
+            for row in groups.last().1 {
+                files.push(self.of(&rows, *row as usize)?);
+            }
+            held.push(rows);
+        }
+        let (schema, (order, starts)) = (Arc::new(schema.project(stored)?), arrange(&targets, files.len()));
+        for (file, bounds) in files.iter().zip(starts.windows(2)) {
+            let mut part = file.part();
+            for rows in order[bounds[0] as usize..bounds[1] as usize].chunks(BATCH_ROWS) {
+                part.write(&batch(&schema, held.take(stored, rows)?, rows.len())?).engine()?;
+                pause().await;
+            }
+            part.flush().engine()?;
+        }
+        Ok(())
     }
 
     fn finish(&self) -> skep_schemas::Result<Written> {
@@ -139,38 +176,68 @@ impl Files {
     }
 }
 
-async fn feed(mut input: SendableRecordBatchStream, files: Arc<Files>) -> Result<()> {
-    let stored = files.write.layout.columns().len();
-    let keys: Vec<usize> = (stored..input.schema().fields().len()).collect();
-    let mut groups = Groups::new(&input.schema(), &keys)?;
-    let mut router = Router::default();
-    let stored: Vec<usize> = (0..stored).collect();
-    while let Some(batch) = input.try_next().await? {
-        let targets = groups.number(&batch)?;
-        // Groups need not be numbered in the order of their rows, so a part may be missing for a while.
-        for (row, &target) in targets.iter().enumerate() {
-            if router.parts.get(target).is_none_or(Option::is_none) {
-                router.parts.resize_with(router.parts.len().max(target + 1), || None);
-                router.parts[target] = Some(files.of(&batch, row)?.part());
+async fn feed(mut input: SendableRecordBatchStream, files: Arc<Files>, task: Task) -> Result<()> {
+    let (schema, stored) = (input.schema(), files.write.layout.columns().len());
+    let (keys, stored) = (Vec::from_iter(stored..schema.fields().len()), Vec::from_iter(0..stored));
+    let (mut groups, mut pile) = (Groups::new(&schema, &keys)?, Pile::new(&task, &keys, 12, 0));
+    let mut router = Router::new(&task);
+    while let Some(mut batch) = input.try_next().await? {
+        let known = router.parts.len();
+        let mut targets = Cow::from(groups.number(&batch)?);
+        if targets.iter().any(|target| *target >= OPEN_PARTS) {
+            let waits = BooleanArray::from_iter(targets.iter().map(|target| *target >= OPEN_PARTS));
+            pile.push(&filter_record_batch(&batch, &waits)?)?;
+            batch = filter_record_batch(&batch, &not(&waits)?)?;
+            targets.to_mut().retain(|target| *target < OPEN_PARTS);
+        }
+        for (row, &target) in targets.iter().enumerate().filter(|(_, target)| **target >= known) {
+            if target == router.parts.len() {
+                router.parts.push(files.of(&batch, row)?.part());
             }
         }
-        router.add(batch.project(&stored)?, targets)?;
+        router.add(batch.project(&stored)?, &targets)?;
+        // So many are too many, even if some values name the same partition. There is no need to wait for all the rows.
+        if !files.write.dynamic.is_empty() && !files.write.numbered && groups.count() > files.write.max_partitions.saturating_mul(4).max(OPEN_PARTS) {
+            return files.too_many();
+        }
     }
-    router.route()?;
-    router.parts.iter_mut().flatten().try_for_each(PartWriter::flush).engine()
+    router.finish()?;
+    if !pile.has_spilled() {
+        return files.write_each(pile.take_held(), &keys, &stored).await;
+    }
+    for bucket in pile.into_buckets()? {
+        let (mut some, mut bytes, allowance) = (Vec::new(), 0, task.allowance());
+        for (index, piece) in bucket.iter().enumerate() {
+            some.push(piece.read()?);
+            bytes += piece.bytes;
+            if index + 1 == bucket.len() || !allowance.covers(bytes) {
+                files.write_each(std::mem::take(&mut some), &keys, &stored).await?;
+                bytes = 0;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Hands the rows of one input partition to its parts of the files.
-#[derive(Default)]
 struct Router {
-    parts: Vec<Option<PartWriter>>,
+    parts: Vec<PartWriter>,
     held: Held,
     /// The part of each held row.
     targets: Vec<u32>,
     buffered: usize,
+    allowance: Allowance,
 }
 
 impl Router {
+ fn new(task: &Task) -> Self {
+        Self { parts: Vec::new(), held: Held::default(), targets: Vec::new(), buffered: 0, allowance: task.allowance() }
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.route()?;
+        self.parts.iter_mut().try_for_each(PartWriter::flush).engine()
+    }
     fn add(&mut self, batch: RecordBatch, targets: &[usize]) -> Result<()> {
         let runs: Vec<&[usize]> = targets.chunk_by(PartialEq::eq).take(5).collect();
         if runs.len() < 5 {
@@ -201,15 +268,14 @@ impl Router {
     }
 
     fn write(&mut self, target: usize, batch: &RecordBatch) -> Result<()> {
-        if let Some(part) = &mut self.parts[target] {
-            self.buffered -= part.buffered_bytes();
-            part.write(batch).engine()?;
-            self.buffered += part.buffered_bytes();
-        }
-        if self.buffered > BUFFERED_BYTES {
-            let mut parts: Vec<_> = self.parts.iter_mut().flatten().collect();
+        let part = &mut self.parts[target];
+        self.buffered -= part.buffered_bytes();
+        part.write(batch).engine()?;
+        self.buffered += part.buffered_bytes();
+        if self.buffered > BUFFERED_BYTES || !self.allowance.covers(self.buffered) {
+            let (mut parts, half) = (Vec::from_iter(&mut self.parts), self.buffered / 2);
             parts.sort_by_cached_key(|part| part.buffered_bytes());
-            while self.buffered > BUFFERED_BYTES / 2
+            while self.buffered > half
                 && let Some(largest) = parts.pop()
             {
                 self.buffered -= largest.buffered_bytes();

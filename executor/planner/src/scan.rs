@@ -40,7 +40,9 @@ pub struct Scan {
     pub only: Option<HashSet<String>>,
     /// The names of columns, each with the id of the filter that a join above will make for it.
     pub filters: Vec<(String, usize)>,
-    /// How many files their statistics have ruled out.
+    /// Whether it is large, and nothing above depends on the order of its rows.
+ pub in_any_order: bool,
+ /// How many files their statistics have ruled out.
     pub skipped: usize,
     /// Set once the partitions have been chosen.
     pub files: Option<Vec<File>>,
@@ -82,7 +84,8 @@ impl Scan {
             snapshot: None,
             only: None,
             filters: Vec::new(),
-            skipped: 0,
+            in_any_order: false,
+ skipped: 0,
             files: None,
         }
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::{BoxFuture, Shared, try_join_all};
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
@@ -24,8 +24,9 @@ use self::probe::{Matches, Prober};
 use self::table::Table;
 use crate::batches::Batches;
 use crate::outlet::{Outlet, produced};
-use crate::spill::{Allowance, BUCKETS, Pile, Spilled};
-use crate::{Condition, Execution};
+use crate::spill::{BUCKETS, Pile, Spilled};
+use crate::task::{Allowance, Task};
+use crate::Condition;
 
 /// About what a table's index takes for each row.
 const INDEX_BYTES: usize = 24;
@@ -102,25 +103,21 @@ impl Join {
     pub(crate) fn start(
         &self,
         [build, probe]: [&Arc<dyn ExecutionPlan>; 2],
-        partition: usize,
         schema: SchemaRef,
-        context: Arc<TaskContext>,
+        task: Task,
     ) -> Result<Batches> {
-        let (join, build_schema, tasks) =
-            (self.clone(), build.schema(), probe.properties().partitioning.partition_count());
-        let building: Building = Execution::of(&context)?.common(self, tasks, || {
-            let inputs =
-                (0..build.properties().partitioning.partition_count()).map(|each| build.execute(each, context.clone()));
-            let built = self.clone().build(inputs.collect::<Result<_>>()?, build.schema(), context.clone(), tasks);
+        let (join, build_schema) = (self.clone(), build.schema());
+        let building: Building = task.execution.common(self, task.count, || {
+            let built = self.clone().build(task.open_all(build)?, build.schema(), task.clone());
             Ok(built.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
         })?;
-        let mut input = probe.execute(partition, context.clone())?;
+        let mut input = task.open(probe, task.number)?;
         Ok(produced(move |out| async move {
             let built = building.await.map_err(DataFusionError::Shared)?;
             let (table, matches) = match &*built {
                 Built::Held { table, matches, .. } => (table, matches),
                 Built::Spilled(buckets) => {
-                    return join.by_bucket(buckets, input, [build_schema, schema], &context, tasks, &out).await;
+                    return join.by_bucket(buckets, input, [build_schema, schema], &task, &out).await;
                 }
             };
             let prober = Prober { join: &join, table, matches, schema: &schema, out: &out };
@@ -139,14 +136,13 @@ impl Join {
         self,
         inputs: Vec<SendableRecordBatchStream>,
         schema: SchemaRef,
-        context: Arc<TaskContext>,
-        tasks: usize,
+        task: Task,
     ) -> Result<Built> {
         let (keys, width) = (Vec::from_iter(self.keys.iter().map(|(build, _)| *build)), inputs.len());
         let gather = |mut input: SendableRecordBatchStream| {
-            let pile = Pile::new(&context, width, &keys, INDEX_BYTES, 0);
+            let mut pile = Pile::new(&task.among(width), &keys, INDEX_BYTES, 0);
             let gathering = async move {
-                let mut pile = pile?;
+                
                 while let Some(rows) = input.try_next().await? {
                     pile.push(&rows)?;
                 }
@@ -155,7 +151,7 @@ impl Join {
             // A task of its own would cost a small statement more than it saves.
             match width {
                 1 => gathering.boxed(),
-                _ => SpawnedTask::spawn(gathering)
+                _ => SpawnedTask::spawn(task.timed(gathering))
                     .join_unwind()
                     .map(|ended| ended.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?)
                     .boxed(),
@@ -164,19 +160,16 @@ impl Join {
         let mut piles: Vec<Pile> = try_join_all(Vec::from_iter(inputs.into_iter().map(gather))).await?;
         if !piles.iter().any(Pile::has_spilled) {
             let table = Table::build(&self, &schema, piles.iter_mut().flat_map(Pile::take_held).collect()).await?;
-            let memory = Allowance::new(&context, 1);
+            let memory = task.allowance();
             drop(piles);
             memory.insist(table.bytes())?;
             for &(column, id) in &self.filters {
-                table
-                    .filter(column)?
-                    .into_iter()
-                    .try_for_each(|filter| Execution::of(&context).map(|it| it.publish(id, filter)))?;
+                table.filter(column)?.into_iter().for_each(|filter| task.execution.publish(id, filter));
             }
-            return Ok(Built::Held { matches: Matches::new(&self, table.length, tasks), table, _memory: memory });
+            return Ok(Built::Held { matches: Matches::new(&self, table.length, task.count), table, _memory: memory });
         }
         let piles = piles.into_iter().map(Pile::into_buckets).collect::<Result<Vec<_>>>()?;
-        let most = Allowance::new(&context, tasks).most;
+        let most = task.allowance().most;
         let parts = |bucket: usize| {
             let (mut parts, mut bytes) = (vec![Vec::new()], 0);
             for piece in piles.iter().flat_map(|buckets| &buckets[bucket]) {
@@ -187,7 +180,7 @@ impl Join {
                 parts.last_mut().into_iter().for_each(|part| part.push(piece.clone()));
             }
             let flagged =
-                |part: Vec<Spilled>| (Matches::new(&self, part.iter().map(|piece| piece.rows).sum(), tasks), part);
+                |part: Vec<Spilled>| (Matches::new(&self, part.iter().map(|piece| piece.rows).sum(), task.count), part);
             parts.into_iter().map(flagged).map(|(matches, part)| (part, matches)).collect()
         };
         Ok(Built::Spilled((0..BUCKETS).map(parts).collect()))
@@ -199,11 +192,10 @@ impl Join {
         buckets: &[Vec<(Vec<Spilled>, Matches)>],
         mut input: SendableRecordBatchStream,
         [build_schema, schema]: [SchemaRef; 2],
-        context: &TaskContext,
-        tasks: usize,
+        task: &Task,
         out: &Outlet,
     ) -> Result<()> {
-        let mut pile = Pile::new(context, tasks, &Vec::from_iter(self.keys.iter().map(|(_, probe)| *probe)), 0, 0)?;
+        let mut pile = Pile::new(task, &Vec::from_iter(self.keys.iter().map(|(_, probe)| *probe)), 0, 0);
         pile.spill()?;
         while let Some(rows) = input.try_next().await? {
             pile.push(&rows)?;
@@ -214,7 +206,7 @@ impl Join {
             for (index, (part, matches)) in parts.iter().enumerate() {
                 let table =
                     Table::build(self, &build_schema, part.iter().map(Spilled::read).collect::<Result<_>>()?).await?;
-                let memory = Allowance::new(context, tasks);
+                let memory = task.allowance();
                 memory.covers(table.bytes());
                 let prober = Prober { join: self, table: &table, matches, schema: &schema, out };
                 for (piece, matched) in pieces.iter().zip(&mut matched) {

@@ -14,12 +14,13 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::{count, min_max, sum};
-use datafusion::logical_expr::{AggregateUDF, EmitTo, GroupsAccumulator};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalExpr};
+use datafusion::physical_expr::PhysicalExpr;
 use hashbrown::HashSet;
 
+use crate::aggregate::accumulator;
 use crate::batches::BATCH_ROWS;
 
 /// Frames are aggregated one by one, as if each were a group, while that reads each row at most this often.
@@ -149,12 +150,7 @@ fn as_groups(
 ) -> Result<ArrayRef> {
     let mut results = Vec::new();
     for frames in frames.chunks(BATCH_ROWS) {
-        let mut accumulator: Box<dyn GroupsAccumulator> = if aggregate.groups_accumulator_supported() {
-            aggregate.create_groups_accumulator()?
-        } else {
-            let aggregate = aggregate.clone();
-            Box::new(GroupsAccumulatorAdapter::new(move || aggregate.create_accumulator()))
-        };
+        let mut accumulator = accumulator(aggregate)?;
         let (mut rows, mut groups) = (Vec::new(), Vec::new());
         for (group, frame) in frames.iter().enumerate() {
             repeats.forget();
@@ -192,4 +188,43 @@ fn running(
         }
     }
     ScalarValue::iter_to_array(results)
+}
+
+/// An aggregate of a partition's first rows, for frames that all begin at the first.
+pub(super) struct Carried {
+    accumulator: Box<dyn Accumulator>,
+    rows: Range<usize>,
+}
+
+impl Carried {
+    pub fn evaluate(
+        carried: &mut Option<Self>,
+        function: &Arc<AggregateUDF>,
+        frames: &[Range<u32>],
+        read: impl Fn(Range<usize>) -> Result<Vec<ArrayRef>>,
+    ) -> Result<ArrayRef> {
+        let (first, last) = (frames[0].start as usize, frames[frames.len() - 1].end as usize);
+        let Self { accumulator, rows } = match carried.take().filter(|carried| carried.rows.start == first) {
+            Some(going_on) => carried.insert(going_on),
+            None => {
+                let types = read(first..first + 1)?.iter().map(|values| values.data_type().clone()).collect();
+                carried.insert(Self { accumulator: bind_aggregate(function, types)?.create_accumulator()?, rows: first..first })
+            }
+        };
+        let (mut results, mut shared, mut ahead, mut values) = (Vec::new(), Vec::new(), 0..0, Vec::new());
+        for run in frames.chunk_by(PartialEq::eq) {
+            while rows.end < run[0].end as usize {
+                if !ahead.contains(&rows.end) {
+                    ahead = rows.end..last.min(rows.end + 4 * BATCH_ROWS);
+                    values = read(ahead.clone())?;
+                }
+                let (from, count) = (rows.end - ahead.start, ahead.end.min(run[0].end as usize) - rows.end);
+                accumulator.update_batch(&Vec::from_iter(values.iter().map(|values| values.slice(from, count))))?;
+                rows.end += count;
+            }
+            shared.resize(shared.len() + run.len(), results.len() as u32);
+            results.push(accumulator.evaluate()?);
+        }
+        Ok(take(&ScalarValue::iter_to_array(results)?, &UInt32Array::from(shared), None)?)
+    }
 }

@@ -9,7 +9,8 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use datafusion::error::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Direction, Ordered};
+use super::ordered::{Ordered, Peers};
+use crate::sort::Direction;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Frame {
@@ -31,50 +32,51 @@ impl Frame {
         self.by_value && [self.start, self.end].iter().any(|bound| bound.is_some_and(|by| by != 0))
     }
 
-    /// The positions in each row's frame. Neither end ever moves back.
-    pub(super) fn ranges(&self, ordered: &Ordered, key: Option<(ArrayRef, Direction)>) -> Result<Vec<Range<u32>>> {
+    /// The positions in the frame of each row of `chunk`. Neither end ever moves back. A measured frame needs whole
+    /// partitions, and their sort key.
+    pub(super) fn ranges(&self, ordered: &Ordered, chunk: Range<usize>, key: Option<(ArrayRef, Direction)>) -> Result<Vec<Range<u32>>> {
         let distance = match &key {
             Some((key, direction)) => distance(key, *direction)?,
             None => None,
         };
-        let mut ranges = Vec::with_capacity(ordered.rows.len());
-        for partition in ordered.partitions() {
-            let mut push = |start: usize, end: usize| ranges.push(start as u32..end.max(start) as u32);
+        let (mut ranges, base, mut low, mut high) = (Vec::with_capacity(chunk.len()), chunk.start, 0, 0);
+        let mut push = |start: usize, end: usize| ranges.push(start as u32..end.max(start) as u32);
+        for Peers { rows, all: peers, index, partition } in ordered.peers(chunk) {
             if !self.by_value {
                 let shift =
                     |row: usize, by: i64| row.saturating_add_signed(by as isize).clamp(partition.start, partition.end);
-                for row in partition.clone() {
+                for row in rows {
                     let end = self.end.map_or(partition.end, |by| shift(row + 1, by));
                     push(self.start.map_or(partition.start, |by| shift(row, by)), end);
                 }
                 continue;
             }
             // NULL keys lie at one end, and are at no distance from a value.
-            let valid = |row: &usize| key.as_ref().is_some_and(|(key, _)| key.is_valid(*row));
-            let first = partition.clone().find(valid).unwrap_or(partition.end);
-            let (mut low, mut high) = (first, first);
-            for peers in ordered.peers(partition.clone()) {
-                let distance = distance.as_ref().filter(|_| valid(&peers.start));
-                let seek = |cursor: &mut usize, by: i64, until: Ordering| {
-                    let distance = distance?;
-                    while *cursor < partition.end && valid(cursor) && distance(*cursor, peers.start, by) < until {
-                        *cursor += 1;
-                    }
-                    Some(*cursor)
-                };
-                // As in Hive, a frame that lies wholly on one side leaves out the rows exactly at its near edge.
-                let start = match self.start {
-                    None => partition.start,
-                    Some(by @ 1..) => seek(&mut low, by, Ordering::Greater).unwrap_or(peers.end),
-                    Some(by) => seek(&mut low, by, Ordering::Equal).unwrap_or(peers.start),
-                };
-                let end = match self.end {
-                    None => partition.end,
-                    Some(by @ ..0) => seek(&mut high, by, Ordering::Equal).unwrap_or(peers.start),
-                    Some(by) => seek(&mut high, by, Ordering::Greater).unwrap_or(peers.end),
-                };
-                peers.clone().for_each(|_| push(start, end));
+            let valid = |row: &usize| key.as_ref().is_some_and(|(key, _)| key.is_valid(*row - base));
+            if index == 0 && key.is_some() {
+                low = partition.clone().find(valid).unwrap_or(partition.end);
+                high = low;
             }
+            let distance = distance.as_ref().filter(|_| valid(&peers.start));
+            let seek = |cursor: &mut usize, by: i64, until: Ordering| {
+                let distance = distance?;
+                while *cursor < partition.end && valid(cursor) && distance(*cursor - base, peers.start - base, by) < until {
+                    *cursor += 1;
+                }
+                Some(*cursor)
+            };
+            // As in Hive, a frame that lies wholly on one side leaves out the rows exactly at its near edge.
+            let start = match self.start {
+                None => partition.start,
+                Some(by @ 1..) => seek(&mut low, by, Ordering::Greater).unwrap_or(peers.end),
+                Some(by) => seek(&mut low, by, Ordering::Equal).unwrap_or(peers.start),
+            };
+            let end = match self.end {
+                None => partition.end,
+                Some(by @ ..0) => seek(&mut high, by, Ordering::Equal).unwrap_or(peers.start),
+                Some(by) => seek(&mut high, by, Ordering::Greater).unwrap_or(peers.end),
+            };
+            rows.for_each(|_| push(start, end));
         }
         Ok(ranges)
     }

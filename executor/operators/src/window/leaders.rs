@@ -10,6 +10,7 @@ use datafusion::error::Result;
 use super::{Function, Window};
 use crate::batches::pick;
 use crate::groups::Groups;
+use crate::sort::{converter, padded};
 
 const MOST_RANKS: i32 = 1000;
 /// With more leaders than this in all, partitions are too many and small for it to pay.
@@ -36,7 +37,7 @@ impl Window {
         Ok(Some(Leaders {
             groups: Groups::new(rows, &self.partition_by)?,
             order_by: self.order_by.iter().map(|(index, _)| *index).collect(),
-            converter: self.converter(rows)?,
+            converter: converter(rows, &self.order_by)?,
             ranks: ranks as usize,
             least: Vec::new(),
             has_given_up: false,
@@ -57,7 +58,7 @@ impl Leaders {
         let (keys, numbers) = (self.converter.convert_columns(&pick(rows, &self.order_by))?, self.groups.last().0);
         let kept = BooleanBuffer::collect_bool(rows.num_rows(), |row| {
             let (start, least) =
-                (super::split_key(keys.row(row).data()).0, &mut self.least[numbers[row] * self.ranks..][..self.ranks]);
+                (u128::from_be_bytes(padded(keys.row(row).data())), &mut self.least[numbers[row] * self.ranks..][..self.ranks]);
             let is_kept = start <= least[self.ranks - 1];
             if start < least[self.ranks - 1] {
                 let place = least.partition_point(|other| *other <= start);

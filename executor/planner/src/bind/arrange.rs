@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use skep_functions::Typed;
 use skep_hiveql::ast::{Arrangement, Expr, ExprKind, Literal, NumberKind, OrderItem};
 use skep_operators::IntoSkep;
-use skep_operators::window::Direction;
+use skep_operators::sort::Direction;
 use skep_schemas::catalog::BucketingVersion;
 use skep_schemas::{Error, HiveType, Result, settings};
 

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use skep_functions::Typed;
 use skep_hiveql::ast::{Insert, QueryBody};
 use skep_operators::scan::key_value;
-use skep_operators::window::Direction;
+use skep_operators::sort::Direction;
 use skep_operators::write::Write;
 use skep_schemas::catalog::ConstraintRule;
 use skep_schemas::{Column, Error, HiveType, Result, Table, settings};

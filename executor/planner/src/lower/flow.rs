@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -15,10 +16,14 @@ use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 use hashbrown::HashMap;
 use itertools::Itertools;
 use skep_operators::{IntoSkep, Operator, OperatorExec};
+use skep_operators::sort::Sort;
 use skep_schemas::{Error, Result};
 
 use crate::expressions::name_of;
 use crate::plan::{Slot, SortKey};
+
+/// A larger LIMIT sorts all the rows, since that can spill.
+const MOST_FETCHED: usize = 100_000;
 
 #[derive(Clone)]
 pub struct Flow {
@@ -181,30 +186,31 @@ impl Flow {
         Ok(Self::new(RepartitionExec::try_new(self.exec, Partitioning::Hash(keys, width)).skep()?, Spread::Anyhow))
     }
 
-    fn ordering(&self, keys: &[SortKey]) -> Result<Option<LexOrdering>> {
+    fn sorting(&self, keys: &[SortKey]) -> Result<Sort> {
         let positions = self.positions();
-        let key = |(slot, direction): &SortKey| {
-            Ok(PhysicalSortExpr::new(positions.column(slot.name())?, (*direction).into()))
-        };
-        Ok(LexOrdering::new(keys.iter().map(key).collect::<Result<Vec<_>>>()?))
+        keys.iter().map(|(slot, direction)| Ok((positions.get(slot.name())?, *direction))).collect::<Result<_>>().map(Sort)
     }
 
+    /// DataFusion's sort keeps the first few rows without sorting the others.
     pub fn sort_each(self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
-        let Some(ordering) = self.ordering(keys)? else { return Ok(self) };
-        let input = if fetch.is_some() { self } else { self.pass(Operator::Compact) };
-        Ok(Self::new(
-            SortExec::new(ordering, input.exec).with_preserve_partitioning(true).with_fetch(fetch),
-            input.spread,
-        ))
+        let sort = self.sorting(keys)?;
+        Ok(match (sort.ordering(&self.schema()), fetch.filter(|fetch| *fetch <= MOST_FETCHED)) {
+            (None, _) => self,
+            (Some(_), None) => self.pass(Operator::Sort(sort)),
+            (Some(ordering), fetch) => {
+                Self::new(SortExec::new(ordering, self.exec).with_preserve_partitioning(true).with_fetch(fetch), self.spread)
+            }
+        })
     }
 
     pub fn sort(self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
         let sorted = self.sort_each(keys, fetch)?;
-        Ok(match sorted.ordering(keys)? {
+        Ok(match sorted.sorting(keys)?.ordering(&sorted.schema()) {
             Some(ordering) if sorted.partitions() > 1 => {
                 Self::new(SortPreservingMergeExec::new(ordering, sorted.exec).with_fetch(fetch), Spread::InOrder)
             }
-            _ => sorted.gather(),
+            _ if fetch.is_some_and(|fetch| fetch > MOST_FETCHED) => Self::new(GlobalLimitExec::new(sorted.gather().exec, 0, fetch), Spread::InOrder),
+ _ => sorted.gather(),
         })
     }
 }

@@ -23,7 +23,7 @@ use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::union::UnionExec;
 use itertools::Itertools;
 use skep_functions::TimeZone;
-use skep_operators::window::Direction;
+use skep_operators::sort::Direction;
 use skep_operators::write::Written;
 use skep_operators::{Condition, IntoSkep, Operator, OperatorExec, batch, checks, expand, generate, share, window};
 use skep_schemas::{Result, Settings};
@@ -36,7 +36,7 @@ use crate::plan::{Node, Plan, Slot, SortKey, Window, schema};
 /// Fewer rows than this are not worth a second core.
 const SMALL_ROWS: f64 = 50_000.0;
 
-pub const ASCENDING: Direction = Direction { ascending: true, nulls_first: true };
+
 
 pub fn physical(expr: &Expr, schema: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
     compile(expr, &DFSchema::try_from(schema.clone()).skep()?)

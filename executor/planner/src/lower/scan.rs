@@ -33,7 +33,8 @@ impl Lowering<'_> {
             table: scan.table.name.to_string(),
             columns: Arc::new(scan.columns.iter().map(|(slot, source)| (*source, slot.ty().clone())).collect()),
             tasks: Arc::new(self.tasks(scan.pieces()?)),
-            zone: self.zone,
+            in_any_order: scan.in_any_order,
+ zone: self.zone,
             free: free?,
             ordered: ordered?,
             filters: scan.filters.iter().filter_map(|(name, id)| Some((positions.find(name)?, *id))).collect(),
@@ -42,7 +43,7 @@ impl Lowering<'_> {
             output: output.clone(),
         };
         let exec = OperatorExec::plan(Operator::Scan(operator), Vec::new(), Arc::new(schema.project(&output).skep()?));
-        Ok(Flow { exec, spread: Spread::InOrder })
+        Ok(Flow { exec, spread: if scan.in_any_order { Spread::Anyhow } else { Spread::InOrder } })
     }
 
     /// Each task reads a run of splits, of about equal size, so that the tasks in order give the rows in order.

@@ -23,6 +23,24 @@ pub struct Forest {
     pub shared: Vec<Plan>,
 }
 
+/// Smaller scans keep the order of their files whatever is done with the rows, as Hive's single task would.
+const ORDERED_BYTES: u64 = 16 << 20;
+
+/// Tells the large scans whose order of rows is lost anyway that they need not keep it.
+fn free_order(plan: &mut Plan, is_lost: bool) {
+    let is_lost = match &mut plan.node {
+        Node::Scan(scan) => {
+            scan.in_any_order = is_lost && scan.files().iter().map(|file| file.file.size).sum::<u64>() > ORDERED_BYTES;
+            return;
+        }
+        Node::Aggregate { .. } | Node::Join { .. } | Node::Write { .. } | Node::Sort { .. } => true,
+        Node::Window(window) => !window.partition_by.is_empty(),
+        Node::Limit { .. } | Node::Transform { .. } => false,
+        _ => is_lost,
+    };
+    plan.inputs.iter_mut().for_each(|input| free_order(input, is_lost));
+}
+
 impl Forest {
     pub fn optimize(&mut self, snapshot: &Snapshot, settings: &Settings) -> Result<Estimates> {
         self.inline_single_readers();
@@ -41,6 +59,7 @@ impl Forest {
             estimates.finished.push(plan.rows);
         }
         columns::prune(self);
+        self.roots.iter_mut().chain(&mut self.shared).for_each(|plan| free_order(plan, false));
         Ok(estimates)
     }
 
