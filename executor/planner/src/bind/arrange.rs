@@ -13,7 +13,6 @@ use super::query::selected;
 use super::scope::{Reach, Scope};
 use super::{Computed, Planner, Rows, walk};
 use crate::expressions::within;
-use crate::lower::ASCENDING;
 use crate::plan::{Node, Plan, Slot};
 
 /// The most files that DISTRIBUTE BY makes in a directory.
@@ -89,11 +88,11 @@ impl Planner<'_> {
             let reducer =
                 skep_functions::bucket(spread, self.bucketing.unwrap_or(BucketingVersion::V2), reducers as u32)?;
             let reducer = computed.slot(&mut self.slots, "reducer", reducer);
-            keys.push((reducer.clone(), ASCENDING));
+            keys.push((reducer.clone(), Direction::ASCENDING));
             rows.reducer = Some((reducer, reducers as u32));
         }
         let mut sorted: Vec<(Typed, Direction)> =
-            spread.into_iter().take(cluster_by.len()).map(|key| (key, ASCENDING)).collect();
+            spread.into_iter().take(cluster_by.len()).map(|key| (key, Direction::ASCENDING)).collect();
         for item in order_by.iter().chain(sort_by) {
             let key = match by_position && !order_by.is_empty() {
                 true => position(&item.expr, slots.len())?.map(|index| slots[index].typed()),

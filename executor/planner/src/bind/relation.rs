@@ -11,7 +11,7 @@ use super::arrange::direction;
 use super::scope::{Name, Names, Reach, Scope};
 use super::{Planner, check_chain, walk};
 use crate::expressions::conditions;
-use crate::lower::ASCENDING;
+use skep_operators::sort::Direction;
 use crate::plan::{Node, Plan};
 
 impl Planner<'_> {
@@ -158,7 +158,7 @@ impl Planner<'_> {
         }
         let (mut plan, names) = self.relation(&function.input, None)?;
         let mut keys = Vec::new();
-        let partition_by = function.partition_by.iter().map(|key| (key, ASCENDING));
+        let partition_by = function.partition_by.iter().map(|key| (key, Direction::ASCENDING));
         for (key, direction) in partition_by.chain(function.order_by.iter().map(|item| (&item.expr, direction(item)))) {
             let key = self.plain(key, &names)?;
             keys.push((self.materialize(&mut plan, "key", key), direction));

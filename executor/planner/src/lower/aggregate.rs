@@ -12,7 +12,9 @@ use skep_operators::{IntoSkep, Operator, OperatorExec};
 use skep_schemas::Result;
 
 use super::flow::{Flow, Spread};
-use super::{ASCENDING, Lowering, SMALL_ROWS, physical};
+use skep_operators::sort::Direction;
+
+use super::{Lowering, SMALL_ROWS, physical};
 use crate::expressions::names_in;
 use crate::plan::{AggregateCall, Slot};
 
@@ -105,7 +107,7 @@ impl Lowering<'_> {
         // Hive's groups come in order of their keys, and people rely on that where a result is small enough to read.
         if groups < SMALL_ROWS && flow.partitions() == 1 {
             let sortable = keys.iter().filter(|key| !key.data_type().is_null());
-            return flow.sort(&sortable.map(|key| (key.clone(), ASCENDING)).collect::<Vec<_>>(), None).map(Flow::pause);
+            return flow.sort(&sortable.map(|key| (key.clone(), Direction::ASCENDING)).collect::<Vec<_>>(), None).map(Flow::pause);
         }
         Ok(flow)
     }

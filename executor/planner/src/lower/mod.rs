@@ -202,7 +202,7 @@ impl Lowering<'_> {
             return Ok(input);
         }
         let by_file: Vec<SortKey> =
-            keys.iter().map(|key| (key.clone(), ASCENDING)).chain(order.iter().cloned()).collect();
+            keys.iter().map(|key| (key.clone(), Direction::ASCENDING)).chain(order.iter().cloned()).collect();
         if keys.is_empty() {
             input.sort(order, None)
         } else {
