@@ -1,15 +1,14 @@
 #!/usr/bin/env python3
 """Runs the TPC-H or TPC-DS queries on Skep and on DuckDB over the same Parquet files, and compares the answers.
 
-    pip install duckdb==1.5.5 duckdb-extension-tpch==1.5.5 duckdb-extension-tpcds==1.5.5
-    ops/tpc.py tpch --bin target/release/skep --scale 1
+    ops/tpc.py FOLDER --bin target/release/skep
 
-The data and the queries come from DuckDB's extensions. `in_hiveql` lists the spellings that Hive does not have.
+`ops/tpc_data.py` makes the folder. `in_hiveql` lists the spellings that Hive does not have.
 Each engine is one process, and they take turns query by query.
 """
 
 import argparse
-import importlib.resources
+import json
 import math
 import re
 import sys
@@ -40,16 +39,10 @@ def in_hiveql(query: str) -> str:
     return query
 
 
-def prepare(database: duckdb.DuckDBPyConnection, suite: str, scale: float, data: Path) -> str:
-    """Writes the tables unless they are there, points DuckDB at them, and gives the HiveQL that does so for Skep."""
-    if not data.exists():
-        database.execute(f"call {'dbgen' if suite == 'tpch' else 'dsdgen'}(sf={scale})")
-        for (table,) in database.execute("show tables").fetchall():
-            (data / table).mkdir(parents=True)
-            database.execute(f"copy {table} to ?", [str(data / table / "data.parquet")])
-            database.execute(f"drop table {table}")
+def prepare(database: duckdb.DuckDBPyConnection, data: Path) -> str:
+    """Points DuckDB at the tables, and gives the HiveQL that does so for Skep."""
     script = ""
-    for folder in sorted(data.iterdir()):
+    for folder in sorted(file.parent for file in data.glob("*/data.parquet")):
         files = database.read_parquet(str(folder / "data.parquet"))
         files.create_view(folder.name)
         columns = ", ".join(f"{name} {TYPES.get(str(kind), kind)}" for name, kind in zip(files.columns, files.types))
@@ -84,10 +77,8 @@ def difference(ours: list[list[str]], theirs: list[tuple[object, ...]]) -> str |
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suite", choices=["tpch", "tpcds"])
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--bin", type=Path, required=True)
-    parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--data", type=Path, help="where to keep the Parquet files between runs")
     parser.add_argument("--only", type=int, nargs="+", help="query numbers")
     parser.add_argument("--rounds", type=int, default=1, help="each engine's best of so many counts")
     parser.add_argument("--cache", action="store_true", help="also time Skep with its cache of columns, once warm")
@@ -96,13 +87,10 @@ def main() -> None:
 
     database = duckdb.connect(config={"default_null_order": "nulls_first_on_asc_last_on_desc"})
     database.execute("set enable_progress_bar = false")
-    package = Path(str(importlib.resources.files(f"duckdb_extension_{options.suite}")))
-    database.load_extension(str(next(package.rglob("*.duckdb_extension"))))
     with tempfile.TemporaryDirectory() as scratch, Shell(options.bin, Path(scratch, "home")) as skep:
-        data = (options.data or Path(scratch, "data")).resolve()
         skep.rows(f"set skep.cache.data=false; set skep.memory.limit={options.memory}")
-        skep.rows(prepare(database, options.suite, options.scale, data))
-        queries = database.execute(f"select * from {options.suite}_queries()").fetchall()
+        skep.rows(prepare(database, options.folder.resolve()))
+        queries = json.loads((options.folder / "queries.json").read_text())
         queries = [(number, query) for number, query in queries if number in (options.only or [number])]
         wrong, totals, worst = 0, [0.0, 0.0, 0.0], (0.0, 0)
         for number, query in queries:

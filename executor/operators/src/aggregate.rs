@@ -33,6 +33,8 @@ pub enum Step {
     Whole,
     /// From rows to states, of which a group can have several.
     First,
+    /// From states to fewer states.
+    Middle,
     /// From states to results.
     Last,
 }
@@ -51,7 +53,7 @@ pub struct Call {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Aggregate {
     pub step: Step,
-    /// That of the rows, to which `keys` and `calls` refer, in a last step too.
+    /// That of the rows, to which `keys` and `calls` refer, also where the input has states.
     #[serde(with = "crate::codec::schema")]
     pub rows: SchemaRef,
     pub keys: Vec<usize>,
@@ -92,7 +94,7 @@ impl Aggregate {
     }
 
     pub fn schema(&self) -> Result<SchemaRef> {
-        self.schema_of(&self.functions()?, self.step == Step::First)
+        self.schema_of(&self.functions()?, matches!(self.step, Step::First | Step::Middle))
     }
 
     fn schema_of(&self, functions: &[Arc<AggregateFunctionExpr>], of_states: bool) -> Result<SchemaRef> {
@@ -117,7 +119,7 @@ impl Aggregate {
             schema, task };
         Ok(produced(move |out| async move {
             match run.aggregate.step {
-                Step::First => run.first(input, &out).await,
+                step @ (Step::First | Step::Middle) => run.reduce(input, step == Step::Middle, &out).await,
                 step => run.finish(input, step == Step::Last, 0, &out).await,
             }
         }))
@@ -201,10 +203,10 @@ impl Run {
         Ok(())
     }
 
-    async fn first(&self, mut input: Batches, out: &Outlet) -> Result<()> {
+    async fn reduce(&self, mut input: Batches, are_states: bool, out: &Outlet) -> Result<()> {
         let (mut table, allowance) = (self.table()?, self.task.allowance());
         while let Some(rows) = input.try_next().await? {
-            self.add(&mut table, &rows, false)?;
+            self.add(&mut table, &rows, are_states)?;
             let ((numbers, firsts), count) = (table.groups.last(), table.groups.count());
             let is_futile = !self.aggregate.reduces && table.rows >= TRIAL_ROWS && 5 * count > 4 * table.rows;
             let is_local = count >= CACHED_GROUPS && 3 * count < 2 * table.rows && {
@@ -216,6 +218,10 @@ impl Run {
                 allowance.release();
             }
             while is_futile && let Some(rows) = input.try_next().await? {
+                if are_states {
+                    out.send(batch(&self.states, rows.columns().to_vec(), rows.num_rows())?).await?;
+                    continue;
+                }
                 let mut columns = pick(&rows, &self.aggregate.keys);
                 for (accumulator, call) in table.accumulators.iter().zip(&self.aggregate.calls) {
                     columns.extend(accumulator.convert_to_state(&pick(&rows, &call.arguments), filter(call, &rows))?);

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{AggregateUDF, Expr};
 use hashbrown::HashSet;
@@ -53,6 +54,12 @@ pub enum Node {
     Aggregate {
         keys: Vec<Slot>,
         calls: Vec<(Slot, AggregateCall)>,
+    },
+    /// Gives the calls' states, perhaps several times for one group, for an aggregate above to merge.
+    Partial {
+        keys: Vec<Slot>,
+        calls: Vec<(Slot, AggregateCall)>,
+        groups: f64,
     },
     /// Repeats rows for grouping sets; each key is a new slot and its source.
     Expand {
@@ -111,6 +118,8 @@ pub struct AggregateCall {
     /// Slots and constants only.
     pub arguments: Vec<Expr>,
     pub distinct: bool,
+    /// If the argument is a state, the types of the arguments that it was made from.
+    pub merges: Option<Vec<DataType>>,
 }
 
 #[derive(Debug, Clone)]
@@ -135,7 +144,7 @@ impl Node {
             Self::Shared { columns, .. } => firsts(columns).collect(),
             Self::Compute(items) => firsts(items).collect(),
             Self::Join { mark, .. } => mark.iter().cloned().collect(),
-            Self::Aggregate { calls, .. } => firsts(calls).collect(),
+            Self::Aggregate { calls, .. } | Self::Partial { calls, .. } => firsts(calls).collect(),
             Self::Expand { keys, id, .. } => firsts(keys).chain([id.clone()]).collect(),
             Self::Window(window) => window.calls.iter().map(|(slot, ..)| slot.clone()).collect(),
             Self::Generate { element, .. } => vec![element.clone()],
@@ -153,7 +162,7 @@ impl Node {
             Self::Scan(_) | Self::Values { .. } | Self::Shared { .. } | Self::Limit { .. } => Vec::new(),
             Self::Filter(conditions) | Self::Join { conditions, .. } => conditions.iter().flat_map(names_in).collect(),
             Self::Compute(items) => items.iter().flat_map(|(_, expr)| names_in(expr)).collect(),
-            Self::Aggregate { keys, calls } => {
+            Self::Aggregate { keys, calls } | Self::Partial { keys, calls, .. } => {
                 slots(keys).chain(calls.iter().flat_map(|(_, call)| &call.arguments).flat_map(names_in)).collect()
             }
             Self::Expand { keys, .. } => keys.iter().map(|(_, source)| source.name()).collect(),
@@ -176,7 +185,7 @@ impl Plan {
     /// A plan that passes on all that it can.
     pub fn new(node: Node, inputs: Vec<Plan>) -> Self {
         let mut slots = match &node {
-            Node::Aggregate { keys, .. } => keys.clone(),
+            Node::Aggregate { keys, .. } | Node::Partial { keys, .. } => keys.clone(),
             Node::Union { .. } | Node::Transform { .. } | Node::Return(_) | Node::Write { .. } => Vec::new(),
             Node::Join { kind: JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark, .. } => {
                 inputs[0].slots.clone()

@@ -23,6 +23,11 @@ impl Slot {
         Self(Arc::new((name.to_owned(), ty, held)))
     }
 
+    /// For a value of the optimizer's that goes with this one.
+    pub fn derived(&self, label: &str, held: DataType) -> Self {
+        Self(Arc::new((format!("{}@{label}", self.name()), HiveType::Void, held)))
+    }
+
     pub fn name(&self) -> &str {
         &self.0.0
     }

@@ -10,6 +10,7 @@ mod limits;
 #[allow(dead_code)]
 #[path = "../../examples/million.rs"]
 mod million;
+mod operators;
 mod queues;
 mod remote;
 mod resources;

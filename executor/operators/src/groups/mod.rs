@@ -4,6 +4,7 @@
 //! soon outgrows the caches, and then the time goes to waiting for memory. So a run of keys first has its slots read,
 //! which the processor overlaps, and is only then looked up.
 
+mod direct;
 mod table;
 mod words;
 
@@ -46,7 +47,6 @@ impl Groups {
     }
 
     pub fn number_keys(&mut self, keys: &[ArrayRef], rows: usize) -> Result<&[usize]> {
-        self.numbers.clear();
         self.firsts.clear();
         if keys.is_empty() {
             self.numbers.resize(rows, 0);

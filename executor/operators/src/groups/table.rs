@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 
 use super::ABSENT;
+use super::direct::Direct;
 
 const RUN: usize = 128;
 /// A table of up to so many slots stays in the cache, and is kept emptier, since a collision costs a wrong guess.
@@ -17,6 +18,10 @@ pub(super) struct Table {
     keys: Vec<u64>,
     width: usize,
     seed: u64,
+    /// Stands in for the slots while it can.
+    direct: Option<Direct>,
+    /// At how many keys it is tried next.
+    trial: usize,
 }
 
 /// Runs `$work`, with `$width` a constant for the common widths.
@@ -46,7 +51,7 @@ macro_rules! by_width {
 
 impl Table {
     pub fn new(width: usize) -> Self {
-        Self { slots: vec![0; 8 * RUN], keys: Vec::new(), width, seed: RandomState::default().hash_one(0) }
+        Self { slots: vec![0; 8 * RUN], keys: Vec::new(), width, seed: RandomState::default().hash_one(0), direct: None, trial: 0 }
     }
 
     pub fn count(&self) -> usize {
@@ -54,12 +59,12 @@ impl Table {
     }
 
     pub fn bytes(&self) -> usize {
-        8 * (self.slots.len() + self.keys.len())
+        8 * (self.slots.len() + self.keys.len()) + self.direct.as_ref().map_or(0, Direct::bytes)
     }
 
     /// Fills up each key with zeros.
     pub fn widen(&mut self, width: usize) {
-        let narrow = std::mem::replace(self, Self::new(width));
+        let narrow = std::mem::replace(self, Self { trial: 2 * self.count(), ..Self::new(width) });
         for keys in narrow.keys.chunks(RUN * narrow.width) {
             let padded = keys
                 .chunks(narrow.width)
@@ -113,18 +118,33 @@ impl Table {
         }
     }
 
-    /// Appends each key's number, and the rows of the keys that are new.
+    /// Gives each key's number, and appends the rows of the keys that are new.
     pub fn insert(&mut self, words: &[u64], numbers: &mut Vec<usize>, firsts: &mut Vec<u32>) {
-        by_width!(self, width => self.insert_as(words, width, numbers, firsts))
+        numbers.resize(words.len() / self.width, 0);
+        if self.width == 1 && self.direct.is_none() && self.count() >= self.trial {
+            (self.direct, self.trial) = (Direct::of(&self.keys, words), 2 * self.count() + 1);
+            if self.direct.is_some() {
+                self.slots = Vec::new();
+            }
+        }
+        let mut done = 0;
+        while let Some(direct) = &mut self.direct {
+            done = direct.insert(words, done, &mut self.keys, numbers, firsts);
+            if done == words.len() {
+                return;
+            }
+            self.direct = Direct::of(&self.keys, &words[done..]);
+            if self.direct.is_none() {
+                self.widen(1);
+            }
+        }
+        by_width!(self, width => self.insert_as(&words[done..], width, done as u32, &mut numbers[done..], firsts))
     }
 
     #[inline(always)]
-    fn insert_as(&mut self, words: &[u64], width: usize, numbers: &mut Vec<usize>, firsts: &mut Vec<u32>) {
-        let (mut count, start) = (self.count(), numbers.len());
-        numbers.resize(start + words.len() / width, 0);
-        for (first, (run, numbers)) in
-            (0..).step_by(RUN).zip(words.chunks(RUN * width).zip(numbers[start..].chunks_mut(RUN)))
-        {
+    fn insert_as(&mut self, words: &[u64], width: usize, start: u32, numbers: &mut [usize], firsts: &mut Vec<u32>) {
+        let mut count = self.count();
+        for (first, (run, numbers)) in (start..).step_by(RUN).zip(words.chunks(RUN * width).zip(numbers.chunks_mut(RUN))) {
             if (count + RUN) * if self.slots.len() < CACHED_SLOTS { 4 } else { 2 } > self.slots.len() {
                 self.grow();
             }
@@ -157,7 +177,10 @@ impl Table {
     }
 
     pub fn find(&self, words: &[u64]) -> Vec<u32> {
-        by_width!(self, width => self.find_as(words, width))
+        match &self.direct {
+            Some(direct) => direct.find(words),
+            None => by_width!(self, width => self.find_as(words, width)),
+        }
     }
 
     #[inline(always)]

@@ -111,9 +111,11 @@ impl Join {
             let built = self.clone().build(task.open_all(build)?, build.schema(), task.clone());
             Ok(built.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
         })?;
-        let mut input = task.open(probe, task.number)?;
+        // Some of DataFusion's operators start their inputs as soon as they are opened.
+        let (probe, early) = (probe.clone(), self.filters.is_empty().then(|| task.open(probe, task.number)).transpose()?);
         Ok(produced(move |out| async move {
             let built = building.await.map_err(DataFusionError::Shared)?;
+            let mut input = early.map_or_else(|| task.open(&probe, task.number), Ok)?;
             let (table, matches) = match &*built {
                 Built::Held { table, matches, .. } => (table, matches),
                 Built::Spilled(buckets) => {

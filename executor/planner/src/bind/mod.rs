@@ -220,11 +220,11 @@ impl<'a> Planner<'a> {
 
     fn finish(self, roots: Vec<Plan>) -> Result<Planned> {
         let mut forest = Forest { roots, shared: self.shared };
-        let estimates = forest.optimize(self.snapshot, self.settings)?;
+        forest.optimize(self.snapshot, self.settings)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let (settings, zone, paced) = (self.settings, self.call.zone, self.paced);
         let roots =
-            Lowering { settings, estimates, zone, cores, paced, shared: Vec::new(), filters: 0 }.forest(forest)?;
+            Lowering { settings, zone, cores, paced, shared: Vec::new(), filters: 0 }.forest(forest)?;
         Ok(Planned { roots, runs_programs: self.runs_programs })
     }
 

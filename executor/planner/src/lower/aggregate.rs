@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use itertools::Itertools;
@@ -25,8 +25,8 @@ impl Lowering<'_> {
         keys: &[Slot],
         calls: &[(Slot, AggregateCall)],
         rows: f64,
+        groups: f64,
     ) -> Result<Flow> {
-        let groups = self.estimates.groups(keys, rows);
         let values =
             |call: &'_ AggregateCall| call.arguments.iter().flat_map(names_in).map(str::to_owned).collect::<Vec<_>>();
         let sets: Vec<Vec<String>> =
@@ -63,46 +63,12 @@ impl Lowering<'_> {
         if keys.is_empty() {
             return whole(input, calls, &filters);
         }
-        let (input, arguments) = input.computing(calls.iter().flat_map(|(_, call)| &call.arguments))?;
-        let (positions, mut arguments) = (input.positions(), arguments.into_iter());
-        let call = |((slot, call), filter): (&(Slot, AggregateCall), &Option<String>)| {
-            let (arguments, filter) = (
-                arguments.by_ref().take(call.arguments.len()).collect(),
-                filter.as_ref().map(|name| positions.get(name)),
-            );
-            Ok(Call {
-                function: call.function.clone(),
-                name: slot.name().to_owned(),
-                arguments,
-                filter: filter.transpose()?,
-            })
-        };
-        let aggregate = Aggregate {
-            step: Step::Whole,
-            rows: input.schema(),
-            keys: positions.all(keys)?,
-            calls: calls.iter().zip(&filters).map(call).collect::<Result<_>>()?,
-            reduces: 4.0 * groups * (input.partitions() as f64) < rows,
-        };
-        let step = |step, input: Flow| -> Result<Flow> {
-            let aggregate = Aggregate { step, ..aggregate.clone() };
-            let spread = if step != Step::First && matches!(input.spread, Spread::Hashed(_)) {
-                input.spread
-            } else {
-                Spread::Anyhow
-            };
-            Ok(Flow {
-                exec: OperatorExec::plan(
-                    Operator::Aggregate(aggregate.clone()),
-                    vec![input.exec],
-                    aggregate.schema().skep()?,
-                ),
-                spread,
-            })
-        };
+        let (input, aggregate) = bind(input, keys, calls, &filters, rows / groups)?;
+        let merges = calls.iter().any(|(_, call)| call.merges.is_some());
+        let [only, first] = if merges { [Step::Last, Step::Middle] } else { [Step::Whole, Step::First] };
         let flow = match input.is_grouped_by(keys) {
-            true => step(Step::Whole, input)?,
-            false => step(Step::Last, step(Step::First, input)?.group_by(keys, self.width(groups))?)?,
+            true => run(only, &aggregate, input)?,
+            false => run(Step::Last, &aggregate, run(first, &aggregate, input)?.group_by(keys, self.width(groups))?)?,
         };
         // Hive's groups come in order of their keys, and people rely on that where a result is small enough to read.
         if groups < SMALL_ROWS && flow.partitions() == 1 {
@@ -111,6 +77,53 @@ impl Lowering<'_> {
         }
         Ok(flow)
     }
+}
+
+pub(super) fn partial(input: Flow, keys: &[Slot], calls: &[(Slot, AggregateCall)], rows: f64, groups: f64) -> Result<Flow> {
+    let (input, aggregate) = bind(input, keys, calls, &vec![None; calls.len()], rows / groups)?;
+    let flow = run(Step::First, &aggregate, input)?;
+    let (schema, slots) = (flow.schema(), keys.iter().chain(calls.iter().map(|(state, _)| state)));
+    flow.select(slots.map(Slot::name).zip(schema.fields().iter().map(|field| field.name().as_str())))
+}
+
+/// The operator, and its input with the columns that it reads.
+fn bind(
+    input: Flow,
+    keys: &[Slot],
+    calls: &[(Slot, AggregateCall)],
+    filters: &[Option<String>],
+    rows_a_group: f64,
+) -> Result<(Flow, Aggregate)> {
+    let arguments = calls.iter().flat_map(|(_, call)| &call.arguments);
+    let types = Vec::from_iter(calls.iter().flat_map(|(_, call)| &call.merges).flatten());
+    let (input, rows, arguments) = if types.is_empty() {
+        let (input, arguments) = input.computing(arguments)?;
+        (input.clone(), input.schema(), arguments)
+    } else {
+        let columns = keys.iter().map(Slot::name).chain(arguments.flat_map(names_in));
+        let values = types.iter().map(|ty| Field::new("value", (*ty).clone(), true));
+        let rows = Arc::new(Schema::new(Vec::from_iter(keys.iter().map(Slot::field).chain(values))));
+        (input.select(columns.map(|name| (name, name)))?, rows, (keys.len()..keys.len() + types.len()).collect())
+    };
+    let (positions, mut arguments) = (input.positions(), arguments.into_iter());
+    let call = |((slot, call), filter): (&(Slot, AggregateCall), &Option<String>)| {
+        Ok(Call {
+            function: call.function.clone(),
+            name: slot.name().to_owned(),
+            arguments: arguments.by_ref().take(call.merges.as_ref().map_or(call.arguments.len(), Vec::len)).collect(),
+            filter: filter.as_ref().map(|name| positions.get(name)).transpose()?,
+        })
+    };
+    let calls = calls.iter().zip(filters).map(call).collect::<Result<_>>()?;
+    let reduces = rows_a_group > 4.0 * input.partitions() as f64;
+    Ok((input, Aggregate { step: Step::Whole, rows, keys: positions.all(keys)?, calls, reduces }))
+}
+
+fn run(step: Step, aggregate: &Aggregate, input: Flow) -> Result<Flow> {
+    let aggregate = Aggregate { step, ..aggregate.clone() };
+    let stays = matches!((step, &input.spread), (Step::Whole | Step::Last, Spread::Hashed(_)));
+    let (schema, spread) = (aggregate.schema().skep()?, if stays { input.spread } else { Spread::Anyhow });
+    Ok(Flow { exec: OperatorExec::plan(Operator::Aggregate(aggregate), vec![input.exec], schema), spread })
 }
 
 /// With no keys there is nothing to number, and DataFusion's aggregate does.

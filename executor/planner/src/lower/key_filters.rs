@@ -39,7 +39,7 @@ fn carry(plan: &mut Plan, name: &str, id: usize, crossings: usize) -> bool {
             None => ways.extend(straight),
         },
         Node::Filter(_) | Node::Generate { .. } | Node::Sort { fetch: None, .. } => ways.extend(straight),
-        Node::Aggregate { keys, .. } if among(keys) => ways.extend(straight),
+        Node::Aggregate { keys, .. } | Node::Partial { keys, .. } if among(keys) => ways.extend(straight),
         Node::Window(window) if among(&window.partition_by) => ways.extend(straight),
         Node::Union { columns, or_else: false } => {
             let sources = columns.iter().filter(|(slot, _)| slot.name() == name).flat_map(|(_, sources)| sources);

@@ -30,7 +30,7 @@ use skep_schemas::{Result, Settings};
 
 use self::flow::{Flow, Positions, Spread};
 use crate::expressions::names_in;
-use crate::optimize::{Estimates, Forest};
+use crate::optimize::Forest;
 use crate::plan::{Node, Plan, Slot, SortKey, Window, schema};
 
 /// Fewer rows than this are not worth a second core.
@@ -57,7 +57,6 @@ fn condition(expr: &Expr, schema: &Schema, positions: &Positions) -> Result<Cond
 
 pub struct Lowering<'a> {
     pub settings: &'a Settings,
-    pub estimates: Estimates,
     pub zone: TimeZone,
     pub cores: usize,
     /// The shared plan that only the branches of a multi-insert read.
@@ -104,7 +103,7 @@ impl Lowering<'_> {
             Node::Join { .. } => return self.join(plan),
             _ => {}
         }
-        let Plan { node, inputs, slots, .. } = plan;
+        let Plan { node, inputs, slots, rows: groups } = plan;
         let rows = inputs.first().map_or(0.0, |input| input.rows);
         let mut inputs: Vec<Flow> = inputs.into_iter().map(|input| self.lower(input)).try_collect()?;
         let flow = match node {
@@ -124,6 +123,8 @@ impl Lowering<'_> {
                 let exec = OperatorExec::plan(Operator::Write(*write), vec![flow.exec], Written::schema());
                 return Ok(Flow { exec, spread: Spread::Anyhow });
             }
+            Node::Aggregate { keys, calls } => self.aggregate(inputs.remove(0), &keys, &calls, rows, groups)?,
+            Node::Partial { keys, calls, groups } => aggregate::partial(inputs.remove(0), &keys, &calls, rows, groups)?,
             node => self.unary(node, inputs.remove(0), &slots, rows)?,
         };
         if flow.schema().fields().len() == slots.len() { Ok(flow) } else { flow.keep(&slots) }
@@ -134,7 +135,6 @@ impl Lowering<'_> {
         let keep: Vec<usize> = wanted.iter().filter_map(|slot| positions.find(slot.name())).collect();
         let added: Vec<_> = node.made().iter().map(Slot::field).collect();
         Ok(match node {
-            Node::Aggregate { keys, calls } => self.aggregate(input, &keys, &calls, rows)?,
             Node::Expand { keys, sets, .. } => {
                 let keys = keys.iter().map(|(_, source)| positions.get(source.name())).try_collect()?;
                 input.operator(Operator::Expand(expand::Expand { keep: keep.clone(), keys, sets }), &keep, added)

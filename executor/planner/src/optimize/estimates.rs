@@ -66,14 +66,16 @@ impl Estimates {
                     _ => left.rows,
                 }
             }
-            Node::Aggregate { keys, .. } => self.groups(keys, input),
-            Node::Expand { keys, id, sets } => {
+            Node::Aggregate { keys, .. } => self.groups(&plan.inputs[0], &Vec::from_iter(keys.iter().map(Slot::name))),
+            Node::Expand { keys, sets, .. } => {
                 keys.iter().for_each(|(slot, source)| self.derive(slot, &source.expr()));
-                self.slots.insert(id.name().to_owned(), Values { distinct: 2.0, counted: true, range: None });
                 input * sets.len() as f64
             }
             Node::Window(window) => match &window.top {
-                Some((_, most)) => input.min(self.groups(&window.partition_by, input) * f64::from(*most)),
+                Some((_, most)) => {
+                    let keys = Vec::from_iter(window.partition_by.iter().map(Slot::name));
+                    input.min(self.groups(&plan.inputs[0], &keys) * f64::from(*most))
+                }
                 None => input,
             },
             Node::Generate { .. } => input * 4.0,
@@ -133,8 +135,34 @@ impl Estimates {
         names.into_iter().all(|name| self.slots.get(name).is_some_and(|values| values.counted))
     }
 
-    pub fn groups(&self, keys: &[Slot], rows: f64) -> f64 {
-        keys.iter().map(|key| self.distinct(&key.expr()).unwrap_or(rows)).product::<f64>().min(rows)
+    /// How many combinations of these slots `plan` gives. Those of one table have no more than it has rows.
+    pub(super) fn groups(&self, plan: &Plan, names: &[&str]) -> f64 {
+        let within = |input: &Plan| {
+            let own = input.slots.iter().map(Slot::name).filter(|name| names.contains(name));
+            self.groups(input, &Vec::from_iter(own))
+        };
+        let groups = match &plan.node {
+            _ if names.is_empty() => 1.0,
+            Node::Join { mark: None, .. } => plan.inputs.iter().map(within).product(),
+            Node::Filter(conditions) => {
+                let narrows = |each: &&Expr| names_in(each).iter().all(|name| names.contains(name));
+                within(&plan.inputs[0]) * self.share_of_all(&Vec::from_iter(conditions.iter().filter(narrows).cloned()))
+            }
+            Node::Compute(items) if !items.iter().any(|(_, expr)| expr.is_volatile()) => {
+                let sources = |name: &&'_ str| match items.iter().find(|(slot, _)| slot.name() == *name) {
+                    Some((_, expr)) => names_in(expr).into_iter().map(str::to_owned).collect(),
+                    None => vec![(*name).to_owned()],
+                };
+                let sources: HashSet<String> = names.iter().flat_map(sources).collect();
+                self.groups(&plan.inputs[0], &Vec::from_iter(sources.iter().map(String::as_str)))
+            }
+            Node::Expand { keys, sets, .. } => {
+                let sources = Vec::from_iter(keys.iter().map(|(_, source)| source.name()));
+                self.groups(&plan.inputs[0], &sources) * sets.len() as f64
+            }
+            _ => names.iter().map(|name| self.slots.get(*name).map_or(plan.rows, |values| values.distinct)).product(),
+        };
+        groups.clamp(1.0, plan.rows.max(1.0))
     }
 
     /// The rows of an inner join. All its equalities together pick out no more than one row of the larger side for

@@ -5,14 +5,14 @@ mod estimates;
 mod filters;
 mod joins;
 mod metadata;
+mod partials;
 
 use std::convert::Infallible;
 
 use skep_schemas::{Result, Settings};
 use skep_warehouse::Snapshot;
 
-pub use estimates::Estimates;
-
+use self::estimates::Estimates;
 use crate::plan::{Node, Plan};
 
 /// The plans of one statement.
@@ -33,7 +33,7 @@ fn free_order(plan: &mut Plan, is_lost: bool) {
             scan.in_any_order = is_lost && scan.files().iter().map(|file| file.file.size).sum::<u64>() > ORDERED_BYTES;
             return;
         }
-        Node::Aggregate { .. } | Node::Join { .. } | Node::Write { .. } | Node::Sort { .. } => true,
+        Node::Aggregate { .. } | Node::Partial { .. } | Node::Join { .. } | Node::Write { .. } | Node::Sort { .. } => true,
         Node::Window(window) => !window.partition_by.is_empty(),
         Node::Limit { .. } | Node::Transform { .. } => false,
         _ => is_lost,
@@ -42,7 +42,7 @@ fn free_order(plan: &mut Plan, is_lost: bool) {
 }
 
 impl Forest {
-    pub fn optimize(&mut self, snapshot: &Snapshot, settings: &Settings) -> Result<Estimates> {
+    pub fn optimize(&mut self, snapshot: &Snapshot, settings: &Settings) -> Result<()> {
         self.inline_single_readers();
         filters::push_down(self)?;
         columns::prune(self);
@@ -56,11 +56,12 @@ impl Forest {
                 Ok(())
             })?;
             joins::reorder(plan, &mut estimates);
+            plan.each(&mut |plan| partials::place(plan, &estimates))?;
             estimates.finished.push(plan.rows);
         }
         columns::prune(self);
         self.roots.iter_mut().chain(&mut self.shared).for_each(|plan| free_order(plan, false));
-        Ok(estimates)
+        Ok(())
     }
 
     /// How many readers each shared plan has, not counting those in plans that nothing reads.
