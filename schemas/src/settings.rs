@@ -138,7 +138,7 @@ declare! {
     PRIORITY: Priority = "mapreduce.job.priority", "NORMAL", "Which of a queue's statements go first.";
     REDUCERS: i64 = "mapreduce.job.reduces", "-1", "How many groups, and so files, DISTRIBUTE BY, SORT BY and CLUSTER BY make; below 1, one.";
     IGNORE_ERRORS: bool = "hive.cli.errors.ignore", "false", "Go on with a script after a failed statement.";
-    PRINT_DATABASE: bool = "hive.cli.print.current.db", "false", "Show the current database in the shell's prompt.";
+    PRINT_DATABASE: bool = "hive.cli.print.current.db", "true", "Show the current database in the shell's prompt.";
     SUBSTITUTE: bool = "hive.variable.substitute", "true", "Replace `${name}` in statements.";
     ESCAPE_LINE_ENDS: bool = "hive.cli.print.escape.crlf", "false", "Print line ends in values as `\\n` and `\\r`.";
     PARTITION_KEYS_APART: bool = "hive.display.partition.cols.separately", "true", "Give DESCRIBE a section for the partition keys.";

@@ -212,6 +212,22 @@ const RESERVED: &[&str] = &[
     "values", "varchar", "when", "where", "window", "with",
 ];
 
+/// The common words that are names too.
+#[rustfmt::skip]
+const UNRESERVED: &[&str] = &[
+    "add", "analyze", "asc", "avro", "buckets", "cascade", "changes", "cluster", "clustered", "columns", "comment",
+    "data", "databases", "delimited", "desc", "directory", "distribute", "explain", "fields", "format", "formatted",
+    "functions", "history", "inpath", "limit", "load", "location", "matched", "msck", "orc", "overwrite", "parquet",
+    "partitioned", "partitions", "queries", "queues", "rename", "repair", "restore", "revert", "semi", "sets", "show",
+    "sort", "sorted", "stored", "string", "struct", "system_time", "system_version", "tables", "tblproperties",
+    "temporary", "terminated", "textfile", "tinyint", "transaction", "undrop", "use", "version", "view",
+];
+
+/// For editors to colour and to complete.
+pub fn keywords() -> impl Iterator<Item = &'static str> {
+    RESERVED.iter().chain(UNRESERVED).copied()
+}
+
 /// Whether `word` is a name only in back quotes.
 pub fn is_reserved(word: &str) -> bool {
     RESERVED.binary_search_by(|known| known.bytes().cmp(word.bytes().map(|byte| byte.to_ascii_lowercase()))).is_ok()

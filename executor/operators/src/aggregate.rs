@@ -105,18 +105,9 @@ impl Aggregate {
         Ok(Arc::new(Schema::new(Vec::from_iter(fields.iter().map(|field| Field::clone(field).with_nullable(true))))))
     }
 
-    pub(crate) fn start(
-        &self,
-        input: Batches,
-        schema: SchemaRef,
-        task: Task,
-    ) -> Result<Batches> {
+    pub(crate) fn start(&self, input: Batches, schema: SchemaRef, task: Task) -> Result<Batches> {
         let functions = self.functions()?;
-        let run = Run {
-            states: self.schema_of(&functions, true)?,
-            aggregate: self.clone(),
-            functions,
-            schema, task };
+        let run = Run { states: self.schema_of(&functions, true)?, aggregate: self.clone(), functions, schema, task };
         Ok(produced(move |out| async move {
             match run.aggregate.step {
                 step @ (Step::First | Step::Middle) => run.reduce(input, step == Step::Middle, &out).await,

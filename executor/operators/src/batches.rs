@@ -91,10 +91,10 @@ impl Held {
     }
 
     pub fn len(&self) -> usize {
- self.places.len()
- }
+        self.places.len()
+    }
 
- pub fn batches(&self) -> &[RecordBatch] {
+    pub fn batches(&self) -> &[RecordBatch] {
         &self.batches
     }
 

@@ -82,12 +82,7 @@ struct Run {
 }
 
 impl MarkFirst {
-    pub(crate) fn start(
-        &self,
-        input: SendableRecordBatchStream,
-        schema: SchemaRef,
-        task: Task,
-    ) -> Result<Batches> {
+    pub(crate) fn start(&self, input: SendableRecordBatchStream, schema: SchemaRef, task: Task) -> Result<Batches> {
         let mark = self.clone();
         Ok(produced(move |out| async move {
             let all = Vec::from_iter(0..mark.sets.len());
@@ -100,8 +95,7 @@ impl Run {
     /// Once memory is short, the sets learn no more. A row that one of them does not know goes on without that flag,
     /// and a copy of it goes to disk, where its bucket is marked later.
     async fn run(&self, mut input: Batches, sets: &[usize], depth: u64) -> Result<()> {
-        let (mut groups, allowance) =
-            (Groups::new(&self.schema, &self.mark.keys)?, self.task.allowance());
+        let (mut groups, allowance) = (Groups::new(&self.schema, &self.mark.keys)?, self.task.allowance());
         let mut seen =
             sets.iter().map(|set| Seen::new(&self.schema, &self.mark.sets[*set])).collect::<Result<Vec<_>>>()?;
         let mut piles: Vec<Pile> = Vec::new();
@@ -139,7 +133,8 @@ impl Run {
                 allowance.insist(bytes)?;
             } else if learns && !allowance.covers(bytes) {
                 for set in sets {
-                    let mut pile = Pile::new(&self.task, &[&self.mark.keys[..], &self.mark.sets[*set]].concat(), 0, depth);
+                    let mut pile =
+                        Pile::new(&self.task, &[&self.mark.keys[..], &self.mark.sets[*set]].concat(), 0, depth);
                     pile.spill()?;
                     piles.push(pile);
                 }

@@ -20,7 +20,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::batches::{self, Batches};
 use crate::task::{Gauge, Task};
-use crate::{Execution, aggregate, checks, distinct, expand, gather, generate, join, scan, share, sort, transform, window, write};
+use crate::{
+    Execution, aggregate, checks, distinct, expand, gather, generate, join, scan, share, sort, transform, window, write,
+};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operator {
@@ -54,7 +56,7 @@ pub struct OperatorExec {
     inputs: Vec<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
- pub gauge: Arc<Gauge>,
+    pub gauge: Arc<Gauge>,
 }
 
 impl OperatorExec {
@@ -79,15 +81,19 @@ impl OperatorExec {
             EmissionType::Both,
             Boundedness::Bounded,
         );
-        Arc::new(Self { operator, inputs, properties: Arc::new(properties), metrics: ExecutionPlanMetricsSet::new(), gauge: Arc::default() })
+        Arc::new(Self {
+            operator,
+            inputs,
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+            gauge: Arc::default(),
+        })
     }
 
-    /// The size of the files that `plan` is to read, itself and not through its inputs.
-    pub fn bytes_to_scan(plan: &dyn ExecutionPlan) -> u64 {
-        match plan.downcast_ref::<Self>().map(|exec| &*exec.operator) {
-            Some(Operator::Scan(scan)) => scan.bytes(),
-            _ => 0,
-        }
+    /// For a scan, the bytes of its files that it has read or passed over, and all of them.
+    pub fn scanned(&self) -> Option<(u64, u64)> {
+        let Operator::Scan(scan) = &*self.operator else { return None };
+        Some((self.gauge.scanned_bytes.load(std::sync::atomic::Ordering::Relaxed), scan.bytes()))
     }
 
     /// For a scan, how many files it has not opened: by the planner's choice, and so far by that of its joins.
@@ -119,7 +125,9 @@ impl OperatorExec {
                 Ok(open(input)?.boxed())
             }
             (Operator::Share(share), []) => share.start(schema, &task),
-            (Operator::Transform(transform), [input]) => Ok(transform.start(open(input)?, schema, task.execution.scratch.clone())),
+            (Operator::Transform(transform), [input]) => {
+                Ok(transform.start(open(input)?, schema, task.execution.scratch.clone()))
+            }
             (Operator::Write(write), [input]) => write.start(input, &task),
             _ => internal_err!("{} has the wrong number of inputs", self.name()),
         }

@@ -73,4 +73,3 @@ impl Execution {
         drop(common);
     }
 }
-

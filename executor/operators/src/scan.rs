@@ -9,7 +9,6 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 
-
 use serde::{Deserialize, Serialize};
 use skep_functions::{TimeZone, arrow_type, cast_array, text_to_scalar};
 use skep_schemas::partition::DEFAULT_PARTITION;
@@ -97,20 +96,24 @@ impl Scan {
         Ok(produced(move |out| async move {
             let filters =
                 Vec::from_iter(scan.filters.iter().filter_map(|(column, id)| Some((*column, execution.filter(*id)?))));
-            let (mut sieve, mut pieces, mut skipped) = (Sieve::new(&scan.free, &scan.ordered), Vec::new(), 0);
+            let (mut sieve, mut pieces, mut skipped) = (Sieve::new(&scan.free, &scan.ordered), Vec::new(), Vec::new());
             filters.iter().for_each(|(column, filter)| sieve.add(*column, filter.clone()));
             let first = scan.tasks[..own.start].iter().map(Vec::len).sum();
             for (number, piece) in (first..).zip(scan.tasks[own].iter().flatten()) {
                 match scan.may_match(piece, &filters)? {
                     true => pieces.push((number, piece)),
-                    false => skipped += usize::from(piece.split.start == 0),
+                    false => skipped.push(&piece.split),
                 }
             }
             let mut index = taken.fetch_add(1, Ordering::Relaxed);
-            task.gauge.skipped_files.fetch_add(if index == 0 { skipped } else { 0 }, Ordering::Relaxed);
+            for split in skipped.into_iter().filter(|_| index == 0) {
+                task.gauge.skipped_files.fetch_add(usize::from(split.start == 0), Ordering::Relaxed);
+                task.gauge.scanned_bytes.fetch_add(split.end - split.start, Ordering::Relaxed);
+            }
             while let Some((number, piece)) = pieces.get(index) {
                 // The round trips for the next remote files are made while this one is read.
-                let ahead = pieces.iter().take(index + FILES_AHEAD + 1).skip(if index == 0 { 1 } else { index + FILES_AHEAD });
+                let ahead =
+                    pieces.iter().take(index + FILES_AHEAD + 1).skip(if index == 0 { 1 } else { index + FILES_AHEAD });
                 ahead.for_each(|(_, next)| next.split.file.path.warm());
                 let mut reading = scan.open(piece, *number, &filters, &execution, cache)?;
                 while let Some(length) = reading.advance()? {
@@ -126,9 +129,10 @@ impl Scan {
                     })
                     .await?;
                 }
+                task.gauge.scanned_bytes.fetch_add(piece.split.end - piece.split.start, Ordering::Relaxed);
                 pause().await;
- index = taken.fetch_add(1, Ordering::Relaxed);
- }
+                index = taken.fetch_add(1, Ordering::Relaxed);
+            }
             Ok(())
         }))
     }
@@ -243,7 +247,7 @@ impl fmt::Display for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self.bytes();
         write!(f, "{}, {} columns, {bytes} bytes, {} tasks", self.table, self.columns.len(), self.tasks.len())?;
-        
+
         self.free.iter().chain(&self.ordered).try_for_each(|condition| write!(f, ", where {}", condition.test.1))?;
         if self.filters.is_empty() { Ok(()) } else { write!(f, ", {} filters from joins", self.filters.len()) }
     }

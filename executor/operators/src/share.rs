@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::batch;
 use crate::batches::{Batches, compact, pick, weight};
 use crate::spill::{SpillFile, Spilled};
 use crate::task::{Allowance, Task};
-use crate::batch;
 
 /// One reader of a shared plan. The first to start runs it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -125,11 +125,7 @@ impl Share {
     }
 }
 
-async fn produce(
-    mut input: SendableRecordBatchStream,
-    readers: Vec<(UnboundedSender<Message>, Room)>,
-    task: Task,
-) {
+async fn produce(mut input: SendableRecordBatchStream, readers: Vec<(UnboundedSender<Message>, Room)>, task: Task) {
     let copy = async {
         let (total, mut file) = (Arc::new(AtomicUsize::new(0)), None);
         while let Some(batch) = input.try_next().await? {

@@ -14,10 +14,10 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use futures::{StreamExt, stream};
 
-use crate::task::{Allowance, Gauge, Task};
 use crate::batches::{BATCH_ROWS, Batches, compact, pick, weight};
 use crate::groups::{arrange, hashes};
 use crate::outlet::pause;
+use crate::task::{Allowance, Gauge, Task};
 
 pub(crate) const BUCKETS: usize = 64;
 /// How often a bucket may be dealt out again. What is left then is a few huge groups.
@@ -29,7 +29,7 @@ const DEALT_BYTES: usize = 8 << 20;
 pub(crate) struct SpillFile {
     file: File,
     end: AtomicU64,
- gauge: Arc<Gauge>,
+    gauge: Arc<Gauge>,
 }
 
 /// A batch on disk.
@@ -78,10 +78,10 @@ pub(crate) struct Pile {
     /// Chooses the hash. A bucket that is dealt out again needs another.
     depth: u64,
     task: Task,
- allowance: Allowance,
+    allowance: Allowance,
     /// Memory that the operator will need for each row, beyond the row's own.
     per_row: usize,
-    
+
     held: Vec<RecordBatch>,
     bytes: usize,
     disk: Option<(Arc<SpillFile>, Vec<Vec<Spilled>>)>,
@@ -101,7 +101,7 @@ impl Pile {
         let batch = compact(batch, 16 << 10)?;
         self.bytes += weight(&batch) + self.per_row * batch.num_rows();
         self.held.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
-        
+
         let stays = if self.has_spilled() {
             self.bytes < DEALT_BYTES.min(self.allowance.most)
         } else {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use datafusion::error::Result;
@@ -23,6 +23,7 @@ pub struct Gauge {
     pub spilled_bytes: AtomicUsize,
     /// The files that a scan found it need not open, once its joins had their keys.
     pub skipped_files: AtomicUsize,
+    pub(crate) scanned_bytes: AtomicU64,
 }
 
 impl Gauge {

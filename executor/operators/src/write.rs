@@ -89,11 +89,8 @@ struct Files {
 
 impl Write {
     pub(crate) fn start(&self, input: &Arc<dyn ExecutionPlan>, task: &Task) -> Result<Batches> {
-        let files = Arc::new(Files {
-            write: self.clone(),
-            directory: task.execution.scratch.clone(),
-            open: Mutex::default(),
-        });
+        let files =
+            Arc::new(Files { write: self.clone(), directory: task.execution.scratch.clone(), open: Mutex::default() });
         let mut feeders = JoinSet::new();
         let inputs = task.open_all(input)?;
         let task = task.among(inputs.len());
@@ -145,7 +142,8 @@ impl Files {
     /// Encodes the rows of one file after another.
     async fn write_each(&self, batches: Vec<RecordBatch>, keys: &[usize], stored: &[usize]) -> Result<()> {
         let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(()) };
-        let (mut groups, mut held, mut targets, mut files) = (Groups::new(&schema, keys)?, Held::default(), Vec::new(), Vec::new());
+        let (mut groups, mut held, mut targets, mut files) =
+            (Groups::new(&schema, keys)?, Held::default(), Vec::new(), Vec::new());
         for rows in batches {
             targets.extend(groups.number(&rows)?.iter().map(|&target| target as u32));
             for row in groups.last().1 {
@@ -197,7 +195,10 @@ async fn feed(mut input: SendableRecordBatchStream, files: Arc<Files>, task: Tas
         }
         router.add(batch.project(&stored)?, &targets)?;
         // So many are too many, even if some values name the same partition. There is no need to wait for all the rows.
-        if !files.write.dynamic.is_empty() && !files.write.numbered && groups.count() > files.write.max_partitions.saturating_mul(4).max(OPEN_PARTS) {
+        if !files.write.dynamic.is_empty()
+            && !files.write.numbered
+            && groups.count() > files.write.max_partitions.saturating_mul(4).max(OPEN_PARTS)
+        {
             return files.too_many();
         }
     }
@@ -230,7 +231,7 @@ struct Router {
 }
 
 impl Router {
- fn new(task: &Task) -> Self {
+    fn new(task: &Task) -> Self {
         Self { parts: Vec::new(), held: Held::default(), targets: Vec::new(), buffered: 0, allowance: task.allowance() }
     }
 

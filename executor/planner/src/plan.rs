@@ -12,7 +12,7 @@ use datafusion::common::JoinType;
 use datafusion::logical_expr::{AggregateUDF, Expr};
 use hashbrown::HashSet;
 use skep_operators::sort::Direction;
-use skep_operators::window::{Function};
+use skep_operators::window::Function;
 use skep_operators::{transform, write};
 
 use crate::expressions::names_in;

@@ -41,8 +41,8 @@ pub struct Scan {
     /// The names of columns, each with the id of the filter that a join above will make for it.
     pub filters: Vec<(String, usize)>,
     /// Whether it is large, and nothing above depends on the order of its rows.
- pub in_any_order: bool,
- /// How many files their statistics have ruled out.
+    pub in_any_order: bool,
+    /// How many files their statistics have ruled out.
     pub skipped: usize,
     /// Set once the partitions have been chosen.
     pub files: Option<Vec<File>>,
@@ -85,7 +85,7 @@ impl Scan {
             only: None,
             filters: Vec::new(),
             in_any_order: false,
- skipped: 0,
+            skipped: 0,
             files: None,
         }
     }

@@ -1,17 +1,15 @@
 //! EXPLAIN: the operators that would run, and with ANALYZE, what each did.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use datafusion::common::human_readable_size;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use skep_operators::OperatorExec;
 use skep_hiveql::ast::Statement;
+use skep_operators::OperatorExec;
 use skep_schemas::{Column, HiveType, Result};
 
 use crate::context::Context;
-use crate::{insert, query};
+use crate::{insert, progress, query};
 
 pub fn run(context: &mut Context, options: &[String], statement: &Statement) -> Result<()> {
     let definition = match statement {
@@ -31,26 +29,20 @@ pub fn run(context: &mut Context, options: &[String], statement: &Statement) -> 
         context.output.columns(&[Column::new("explain", HiveType::String)])?;
         query::execute(context, roots.clone(), |_, _| Ok(()))?;
     }
-    let (mut pending, mut lines) = (Vec::from_iter(roots.iter().rev().map(|root| (root, 0))), Vec::new());
-    while let Some((plan, depth)) = pending.pop() {
-        let mut line = "  ".repeat(depth) + DisplayableExecutionPlan::new(&**plan).one_line().to_string().trim_end();
-        let own = plan.downcast_ref::<OperatorExec>();
+    let line = |(plan, depth): (&dyn ExecutionPlan, usize)| {
+        let (done, own) = (progress::of_operator(plan, depth), plan.downcast_ref::<OperatorExec>());
+        let mut line = "  ".repeat(depth) + &done.text;
         line.extend(own.and_then(OperatorExec::skipped_files).map(|files| format!(", {files} files skipped")));
-        line.extend(analyze.then(|| format!(" ({})", usage(&**plan, own))));
-        lines.push(line);
-        pending.extend(plan.children().into_iter().rev().map(|input| (input, depth + 1)));
-    }
-    context.print_lines("explain", lines)
+        let memory = own.map(memory).unwrap_or_default();
+        line.extend(analyze.then(|| format!(" ({} rows, {:.1} ms{memory})", done.rows, done.seconds * 1e3)));
+        line
+    };
+    context.print_lines("explain", Vec::from_iter(progress::operators(&roots).map(line)))
 }
 
-/// The time is that of all cores together, without the inputs'. DataFusion's operators hold only a few batches.
-fn usage(plan: &dyn ExecutionPlan, own: Option<&OperatorExec>) -> String {
-    let metrics = plan.metrics().unwrap_or_default();
-    let counted = metrics.elapsed_compute().into_iter().chain(metrics.sum_by_name("repartition_time").map(|it| it.as_usize()));
-    let time = own.map_or(Duration::from_nanos(counted.sum::<usize>() as u64), |own| own.gauge.time());
-    let mut text = format!("{} rows, {:.1} ms", metrics.output_rows().unwrap_or(0), time.as_secs_f64() * 1e3);
-    for (bytes, what) in own.iter().flat_map(|own| [(&own.gauge.peak_bytes, "of memory"), (&own.gauge.spilled_bytes, "spilled")]) {
-        text.extend(Some(bytes.load(Relaxed)).filter(|bytes| *bytes > 0).map(|bytes| format!(", {} {what}", human_readable_size(bytes))));
-    }
-    text
+/// DataFusion's operators hold only a few batches.
+fn memory(operator: &OperatorExec) -> String {
+    let amounts = [(&operator.gauge.peak_bytes, "of memory"), (&operator.gauge.spilled_bytes, "spilled")];
+    let amounts = amounts.into_iter().map(|(bytes, what)| (bytes.load(Relaxed), what)).filter(|(bytes, _)| *bytes > 0);
+    amounts.map(|(bytes, what)| format!(", {} {what}", human_readable_size(bytes))).collect()
 }

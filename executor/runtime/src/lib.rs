@@ -11,6 +11,7 @@ mod executors;
 mod explain;
 mod insert;
 mod modify;
+mod progress;
 mod query;
 mod queues;
 pub mod rules;

@@ -1,13 +1,26 @@
 //! Hive's flags.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use skep_schemas::Error;
+use skep_schemas::api::Format;
 use skep_schemas::settings::{DEFAULT_FS, HIVESERVER_HTTP_PORT, HIVESERVER_PORT, HTTP_PORT, METASTORE_PORT};
 
 use crate::site;
+
+const EXAMPLES: &str = "\
+Examples:
+  skep                                          a shell
+  skep -e 'show history limit 5'                the latest changes, and who made them
+  skep --hivevar day=2024-03-01 -f nightly.hql  a script that uses ${day}
+  skep --output csv -e 'select * from t'        rows for another program
+  skep check nightly.hql                        what would fail, with nothing changed
+  skep serve                                    the web console, REST and HiveServer2
+
+Long flags take one dash or two. State is kept in $SKEP_HOME, or ~/.skep.";
 
 /// Runs HiveQL. With neither -e nor -f, it reads statements from a shell or from standard input.
 #[derive(Parser)]
@@ -15,7 +28,7 @@ use crate::site;
     name = "skep",
     version,
     args_override_self = true,
-    after_help = "Long flags take one dash or two. State is kept in $SKEP_HOME, or ~/.skep."
+    after_help = EXAMPLES
 )]
 pub struct Arguments {
     /// Run these statements
@@ -42,6 +55,9 @@ pub struct Arguments {
     /// Define a variable, for ${NAME} or ${hivevar:NAME}
     #[arg(short = 'd', long, visible_alias = "define", value_name = "NAME=VALUE", value_parser = assignment)]
     pub hivevar: Vec<(String, String)>,
+    /// Print rows so; by default as Hive does, or in the shell as tables
+    #[arg(long, value_enum, value_name = "FORM")]
+    pub output: Option<Form>,
     /// Publish all that the script changes at its end, or nothing if a statement fails
     #[arg(long)]
     pub atomic: bool,
@@ -58,6 +74,27 @@ pub struct Arguments {
     pub task: Option<Task>,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Form {
+    #[default]
+    Hive,
+    Csv,
+    Json,
+    Table,
+}
+
+impl Form {
+    /// What REST calls it.
+    pub fn format(self) -> Format {
+        match self {
+            Self::Hive => Format::Tsv,
+            Self::Csv => Format::Csv,
+            Self::Json => Format::Jsonl,
+            Self::Table => Format::Json,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Program {
     Cli,
@@ -67,7 +104,7 @@ pub enum Program {
 
 #[derive(Subcommand)]
 pub enum Task {
-    /// Serve the REST API and HiveServer2, and the Metastore if hive.metastore.port is set
+    /// Serve the web console, the REST API and HiveServer2, and the Metastore if hive.metastore.port is set
     Serve {
         /// Give a setting a value
         #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
@@ -90,6 +127,8 @@ pub enum Task {
     },
     /// Print the catalog as HiveQL
     Dump,
+    /// Print a script with which a shell completes these flags
+    Completions { shell: clap_complete::Shell },
     #[command(flatten)]
     Upkeep(super::upkeep::Upkeep),
 }
@@ -125,6 +164,19 @@ fn as_for_skep(words: Vec<OsString>) -> Vec<OsString> {
 }
 
 impl Arguments {
+    pub fn is_shell(&self) -> bool {
+        self.task.is_none() && self.file.is_none() && self.execute.is_empty() && std::io::stdin().is_terminal()
+    }
+
+    pub fn form(&self) -> Form {
+        self.output.unwrap_or(if self.is_shell() && std::io::stdout().is_terminal() { Form::Table } else { Form::Hive })
+    }
+
+    /// Only the shell has one, since an orchestrator's log may be a terminal too.
+    pub fn has_bar(&self) -> bool {
+        self.is_shell() && !self.silent && std::io::stderr().is_terminal()
+    }
+
     /// Makes `--service` a way to say `serve`. Both of Hive's services read one `hive-site.xml`, so each leaves the
     /// other's port closed, unless the command line opens it.
     pub fn settle_service(&mut self) -> Result<(), Error> {

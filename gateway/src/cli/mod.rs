@@ -1,7 +1,9 @@
 //! The `skep` command.
 
 mod arguments;
+mod bar;
 mod check;
+mod editor;
 mod interrupts;
 mod migration;
 mod remote;
@@ -9,12 +11,13 @@ mod shell;
 mod terminal;
 mod upkeep;
 
-use std::io::IsTerminal;
+use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use clap::CommandFactory;
 use skep_hiveql::ast::Statement;
 use skep_schemas::{Error, ErrorKind, Result};
 
@@ -46,6 +49,11 @@ fn run(mut arguments: Arguments) -> Result<ExitCode> {
     }
     let service = match &arguments.task {
         Some(Task::Upkeep(task)) => return upkeep::run(task),
+        Some(Task::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "skep", &mut script);
+            return Ok(std::io::stdout().write_all(&script).map_or(PIPE_CLOSED.into(), |()| ExitCode::SUCCESS));
+        }
         Some(Task::Check { .. }) => Service::open_untouched(&arguments.hiveconf)?,
         _ => Service::open(&arguments.hiveconf)?,
     };
@@ -91,6 +99,7 @@ impl Console {
     }
 
     fn work(&mut self, arguments: Arguments) -> Outcome {
+        let (is_shell, has_bar, form) = (arguments.is_shell(), arguments.has_bar(), arguments.form());
         if let Some(Task::Dfs { words }) = arguments.task {
             let text = format!("dfs {}", words.join(" "));
             return self
@@ -107,6 +116,7 @@ impl Console {
             }
         }
         (self.terminal.timing, self.terminal.echo) = (!arguments.silent, arguments.verbose);
+        (self.terminal.form, self.terminal.has_bar) = (form, has_bar);
         match arguments.file {
             Some(path) if arguments.atomic => {
                 self.atomically(|session, client, cancel| session.run_file(&path, client, cancel))
@@ -119,7 +129,7 @@ impl Console {
             None if !arguments.execute.is_empty() => {
                 self.script(Script { text: &arguments.execute.join("\n;"), ..Script::default() })
             }
-            None if std::io::stdin().is_terminal() => self.converse(),
+            None if is_shell => self.converse(),
             None => self.read_input(),
         }
     }
@@ -140,11 +150,4 @@ fn startup_files() -> Vec<PathBuf> {
         vec![directory("HIVE_HOME").map(|home| home.join("bin")), directory("HIVE_CONF_DIR"), std::env::home_dir()];
     folders.dedup();
     folders.into_iter().flatten().map(|folder| folder.join(".hiverc")).filter(|path| path.is_file()).collect()
-}
-
-/// What a shell remembers of an entry: each of its statements, less any secret.
-fn kept_in_history(text: &str) -> String {
-    let hide =
-        |kept: String, piece: skep_hiveql::Piece| kept.replace(piece.text, &skep_hiveql::without_secrets(piece.text));
-    skep_hiveql::split(text).fold(text.trim_end().to_owned(), hide)
 }

@@ -1,34 +1,36 @@
 //! `skep --server URL`: the same command, with the statements running in a server. Scripts are cut here, and each
 //! statement is a request of one session.
 
-use std::io::{IsTerminal, Read, Write};
+use std::io::{Read, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::ExitCode;
 
-use rustyline::DefaultEditor;
-use rustyline::error::ReadlineError;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use skep_hiveql::ast::Command;
 use skep_hiveql::{Piece, parse_command, split};
-use skep_schemas::api::{Problem, SessionInfo, StatementResult, StatementStatus};
+use skep_schemas::api::{PlanProgress, Problem, SessionInfo, StatementResult, StatementStatus};
 use skep_schemas::catalog::SessionId;
-use skep_schemas::settings::IGNORE_ERRORS;
+use skep_schemas::settings::{IGNORE_ERRORS, PRINT_DATABASE};
 use skep_schemas::{Error, ErrorKind, Result};
 use tokio_util::sync::CancellationToken;
 use ureq::Body;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Form};
+use super::bar::Bar;
+use super::editor::{self, Listener};
 use super::interrupts::Interrupts;
-use super::terminal::say;
+use super::terminal::{say, say_done};
 use super::{INTERRUPTED, startup_files};
+use crate::printing::Table;
 use crate::service::home;
 use crate::session::MAX_SOURCE_DEPTH;
 
 /// How long a poll waits, and so how soon Ctrl-C is noticed, in seconds.
 const POLL: f64 = 0.2;
 
+#[derive(Clone)]
 struct Connection {
     agent: ureq::Agent,
     url: String,
@@ -92,6 +94,9 @@ struct Remote {
     session: SessionId,
     timing: bool,
     echo: bool,
+    form: Form,
+    has_bar: bool,
+    interrupts: Interrupts,
 }
 
 /// `Break` after `quit`. The error has been printed.
@@ -110,7 +115,15 @@ pub fn run(url: &str, arguments: Arguments) -> Result<ExitCode> {
     let map = |pairs: &[(String, String)]| pairs.iter().cloned().collect::<Value>();
     let setup = json!({ "database": arguments.database, "settings": map(&arguments.hiveconf), "variables": map(&arguments.hivevar) });
     let SessionInfo { id: session, .. } = connection.ask("POST", "sessions", Some(setup))?;
-    let mut remote = Remote { connection, session, timing: false, echo: false };
+    let mut remote = Remote {
+        connection,
+        session,
+        timing: false,
+        echo: false,
+        form: Form::Hive,
+        has_bar: false,
+        interrupts: interrupts.clone(),
+    };
     let outcome = remote.work(arguments, &interrupts);
     // One that is left behind expires.
     let _ = remote.connection.send("DELETE", &format!("sessions/{session}"), None);
@@ -123,17 +136,21 @@ pub fn run(url: &str, arguments: Arguments) -> Result<ExitCode> {
 
 impl Remote {
     fn work(&mut self, arguments: Arguments, interrupts: &Interrupts) -> Outcome {
+        let (is_shell, has_bar, form) = (arguments.is_shell(), arguments.has_bar(), arguments.form());
         for path in if arguments.init.is_empty() { startup_files() } else { arguments.init } {
             if interrupts.during(|cancel| self.file(&path, 0, cancel))?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
-        (self.timing, self.echo) = (!arguments.silent, arguments.verbose);
+        (self.timing, self.echo, self.form, self.has_bar) = (!arguments.silent, arguments.verbose, form, has_bar);
         let mut text = arguments.execute.join("\n;");
         match arguments.file {
             Some(path) => return interrupts.during(|cancel| self.file(&path, 0, cancel)),
             None if !arguments.execute.is_empty() => {}
-            None if std::io::stdin().is_terminal() => return self.converse(interrupts),
+            None if is_shell => {
+                let talk = home().and_then(|home| editor::converse(self, &home.join("history"), interrupts));
+                return talk.map(ControlFlow::Break).map_err(told);
+            }
             None => {
                 _ = std::io::stdin()
                     .read_to_string(&mut text)
@@ -141,27 +158,6 @@ impl Remote {
             }
         }
         interrupts.during(|cancel| self.script(&text, 0, cancel))
-    }
-
-    fn converse(&self, interrupts: &Interrupts) -> Outcome {
-        let unreadable = |cause| told(Error::io("read", "standard input".as_ref(), std::io::Error::other(cause)));
-        let (mut editor, mut typed) = (DefaultEditor::new().map_err(unreadable)?, String::new());
-        while !interrupts.terminated() {
-            match editor.readline(if typed.is_empty() { "skep> " } else { "    > " }) {
-                Ok(line) => typed.extend([&line, "\n"]),
-                Err(ReadlineError::Interrupted) => typed.clear(),
-                Err(ReadlineError::Eof) => break,
-                Err(cause) => return Err(unreadable(cause)),
-            }
-            if split(&typed).last().is_none_or(|piece| piece.terminated) {
-                let text = std::mem::take(&mut typed);
-                let _ = editor.add_history_entry(super::kept_in_history(&text));
-                if let Ok(ControlFlow::Break(())) = interrupts.during(|cancel| self.script(&text, 0, cancel)) {
-                    break;
-                }
-            }
-        }
-        Ok(ControlFlow::Break(()))
     }
 
     fn file(&self, path: &Path, depth: usize, cancel: &CancellationToken) -> Outcome {
@@ -186,17 +182,22 @@ impl Remote {
             };
             match &outcome {
                 Ok(flow) if flow.is_continue() => {}
-                Err(error) if error.kind != ErrorKind::Cancelled && self.ignores_errors() => {}
+                Err(error) if error.kind != ErrorKind::Cancelled && self.is_on(IGNORE_ERRORS.key) => {}
                 _ => break,
             }
         }
         outcome
     }
 
-    fn ignores_errors(&self) -> bool {
-        let request = json!({ "sql": format!("set {}", IGNORE_ERRORS.key), "session": self.session });
-        let answer = self.connection.ask::<StatementResult>("POST", "statements", Some(request));
-        answer.is_ok_and(|answer| answer.rows.get().to_lowercase().contains("true"))
+    fn first_column(&self, sql: &str) -> Option<Vec<String>> {
+        let request = json!({ "sql": sql, "session": self.session });
+        let answer: StatementResult = self.connection.ask("POST", "statements", Some(request)).ok()?;
+        let rows: Vec<Vec<String>> = serde_json::from_str(answer.rows.get()).ok()?;
+        Some(rows.into_iter().filter_map(|row| row.into_iter().next()).collect())
+    }
+
+    fn is_on(&self, key: &str) -> bool {
+        self.first_column(&format!("set {key}")).is_some_and(|lines| lines.concat().to_lowercase().ends_with("true"))
     }
 
     fn statement(&self, piece: Piece, cancel: &CancellationToken) -> Result<()> {
@@ -206,15 +207,20 @@ impl Remote {
         if self.echo {
             say(format_args!("{}", skep_hiveql::without_secrets(piece.text)));
         }
-        let request = json!({ "sql": piece.text, "session": self.session, "wait": 0, "terminal": true });
+        let request =
+            json!({ "sql": piece.text, "session": self.session, "wait": 0, "terminal": self.form == Form::Hive });
         let mut status: StatementStatus = self.connection.ask("POST", "statements", Some(request))?;
         let path = format!("statements/{}", status.id);
+        let (connection, plan) = (self.connection.clone(), format!("{path}/plan"));
+        let share = move || connection.ask::<PlanProgress>("GET", &plan, None).ok()?.share_read;
+        let bar = self.has_bar.then(|| Bar::start(share));
         while !status.state.is_final() {
             status = match cancel.is_cancelled() {
                 true => self.connection.ask("POST", &format!("{path}/cancel"), None)?,
                 false => self.connection.ask("GET", &format!("{path}?wait={POLL}"), None)?,
             };
         }
+        drop(bar);
         let shown = self.show(piece, status, &path, cancel);
         let _ = self.connection.send("DELETE", &path, None);
         shown
@@ -232,26 +238,58 @@ impl Remote {
                 ..error
             });
         }
-        let mut rows = self.connection.send("GET", &format!("{path}/result?format=tsv"), None)?.into_reader();
-        let mut out = std::io::stdout().lock();
-        loop {
-            match std::io::copy(&mut rows.by_ref().take(1 << 20), &mut out)
-                .and_then(|bytes| out.flush().map(|()| bytes))
-            {
-                Ok(0) => break,
-                Ok(_) if cancel.is_cancelled() => return Err(Error::cancelled("the statement was cancelled")),
-                Ok(_) => {}
-                Err(cause) => return Err(Error::io("pass the rows to", "standard output".as_ref(), cause)),
-            }
+        match self.form {
+            Form::Hive => self.download(&format!("{path}/result?format=tsv"), cancel)?,
+            Form::Csv => self.download(&format!("{path}/result?format=csv"), cancel)?,
+            Form::Json => self.download(&format!("{path}/result?format=jsonl"), cancel)?,
+            Form::Table => self.tabulate(path, cancel)?,
         }
         if self.timing {
-            let fetched = if status.progress.rows > 0 {
-                format!(", Fetched: {} row(s)", status.progress.rows)
-            } else {
-                String::new()
-            };
-            say(format_args!("OK\nTime taken: {:.3} seconds{fetched}", status.progress.seconds));
+            say_done(status.progress.seconds, status.progress.rows);
         }
         Ok(())
+    }
+
+    fn download(&self, path: &str, cancel: &CancellationToken) -> Result<()> {
+        let mut rows = self.connection.send("GET", path, None)?.into_reader();
+        while pass_on(rows.by_ref().take(1 << 20), cancel)? > 0 {}
+        Ok(())
+    }
+
+    fn tabulate(&self, path: &str, cancel: &CancellationToken) -> Result<()> {
+        let mut page: StatementResult = self.connection.ask("GET", &format!("{path}/result?limit=1000"), None)?;
+        let (mut table, mut out) = (Table::new(page.columns.drain(..).map(|it| (it.name, it.ty))), Vec::new());
+        loop {
+            table.add(page.rows.get().as_bytes(), &mut out)?;
+            let Some(next) = &page.next else { break };
+            pass_on(&std::mem::take(&mut out)[..], cancel)?;
+            page = self.connection.ask("GET", next.trim_start_matches("/v1/"), None)?;
+        }
+        table.finish(&mut out);
+        pass_on(&out[..], cancel).map(drop)
+    }
+}
+
+/// Copies rows to standard output, and gives their length.
+fn pass_on(mut rows: impl Read, cancel: &CancellationToken) -> Result<u64> {
+    let mut out = std::io::stdout().lock();
+    match std::io::copy(&mut rows, &mut out).and_then(|bytes| out.flush().map(|()| bytes)) {
+        Ok(1..) if cancel.is_cancelled() => Err(Error::cancelled("the statement was cancelled")),
+        copied => copied.map_err(|cause| Error::io("pass the rows to", "standard output".as_ref(), cause)),
+    }
+}
+
+impl Listener for Remote {
+    fn hear(&mut self, text: &str) -> ControlFlow<()> {
+        self.interrupts.during(|cancel| self.script(text, 0, cancel)).unwrap_or(ControlFlow::Continue(()))
+    }
+
+    fn ask(&mut self, sql: &str) -> Vec<String> {
+        self.first_column(sql).unwrap_or_default()
+    }
+
+    fn database(&mut self) -> Option<String> {
+        let session: SessionInfo = self.connection.ask("GET", &format!("sessions/{}", self.session), None).ok()?;
+        self.is_on(PRINT_DATABASE.key).then_some(session.database)
     }
 }

@@ -4,14 +4,15 @@ use std::io::BufRead;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use rustyline::DefaultEditor;
-use rustyline::error::ReadlineError;
+use arrow::array::{AsArray, RecordBatch};
 use skep_hiveql::{Position, split};
-use skep_schemas::Error;
+use skep_runtime::Output;
 use skep_schemas::settings::PRINT_DATABASE;
+use skep_schemas::{Column, Error, Result, Version};
 
 use super::Console;
-use crate::session::{Failure, Outcome, Script};
+use super::editor::{self, Listener};
+use crate::session::{Client, Failure, Outcome, Script, Started};
 
 /// Whether `line`, the last of `text`, ends a statement and starts no other.
 fn is_complete(text: &str, line: &str) -> bool {
@@ -19,40 +20,58 @@ fn is_complete(text: &str, line: &str) -> bool {
     may_end && split(text).last().is_none_or(|piece| piece.terminated)
 }
 
+impl Listener for Console {
+    fn hear(&mut self, text: &str) -> ControlFlow<()> {
+        self.script(Script { text, ..Script::default() }).unwrap_or(ControlFlow::Continue(()))
+    }
+
+    fn ask(&mut self, text: &str) -> Vec<String> {
+        let mut names = Names::default();
+        let _ = self.session.run_script(Script { text, ..Script::default() }, &mut names, &Default::default());
+        names.0
+    }
+
+    fn database(&mut self) -> Option<String> {
+        self.session.settings().get(&PRINT_DATABASE).then(|| self.session.database().to_owned())
+    }
+}
+
+/// Keeps a result's first column.
+#[derive(Default)]
+struct Names(Vec<String>);
+
+impl Output for Names {
+    fn columns(&mut self, _: &[Column]) -> Result<()> {
+        Ok(())
+    }
+
+    fn rows(&mut self, batch: &RecordBatch) -> Result<()> {
+        let names = batch.columns().first().and_then(|column| column.as_string_view_opt());
+        self.0.extend(names.into_iter().flatten().flatten().map(str::to_owned));
+        Ok(())
+    }
+
+    fn bytes(&mut self, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn warning(&mut self, _: &str) {}
+}
+
+impl Client for Names {
+    fn begin(&mut self, _: &Started) {}
+
+    fn end(&mut self, _: Option<Version>) -> Result<()> {
+        Ok(())
+    }
+
+    fn failed(&mut self, _: &Failure) {}
+}
+
 impl Console {
-    /// The shell. A failure does not end it, and Ctrl-C drops what has been typed.
     pub(super) fn converse(&mut self) -> Outcome {
-        let mut editor = DefaultEditor::new().map_err(|cause| self.unreadable(std::io::Error::other(cause)))?;
-        // There is none on first use, and a shell is of use without one.
-        let _ = editor.load_history(&self.history);
-        let mut typed = String::new();
-        while !self.interrupts.terminated() {
-            let name = match self.session.settings().get(&PRINT_DATABASE) {
-                true => format!("skep ({})", self.session.database()),
-                false => "skep".to_owned(),
-            };
-            let lead = if typed.is_empty() { name } else { " ".repeat(name.chars().count()) };
-            let line = match editor.readline(&format!("{lead}> ")) {
-                Ok(line) => line,
-                Err(ReadlineError::Eof) => break,
-                Err(ReadlineError::Interrupted) => {
-                    typed.clear();
-                    continue;
-                }
-                Err(cause) => return Err(self.unreadable(std::io::Error::other(cause))),
-            };
-            typed.extend([&line, "\n"]);
-            if is_complete(&typed, &line) || split(&typed).next().is_none() {
-                let text = std::mem::take(&mut typed);
-                let _ = editor
-                    .add_history_entry(super::kept_in_history(&text))
-                    .and_then(|_| editor.append_history(&self.history));
-                if let Ok(ControlFlow::Break(())) = self.script(Script { text: &text, ..Script::default() }) {
-                    break;
-                }
-            }
-        }
-        Ok(ControlFlow::Break(()))
+        let (history, interrupts) = (self.history.clone(), self.interrupts.clone());
+        editor::converse(self, &history, &interrupts).map(ControlFlow::Break).map_err(|error| self.told(error))
     }
 
     /// Standard input is a script, whose statements run as they arrive.

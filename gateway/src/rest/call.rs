@@ -88,6 +88,7 @@ async fn dispatch(operation: Operation, call: Call) -> Reply {
         O::Run => statements::run(call).await,
         O::ListRequests => statements::list(call).await,
         O::ShowRequest => statements::show(call).await,
+        O::ShowPlan => statements::plan(call).await,
         O::ReadResult => statements::result(call).await,
         O::CancelRequest => statements::cancel(call).await,
         O::ForgetRequest => statements::forget(call).await,

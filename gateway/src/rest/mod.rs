@@ -2,6 +2,7 @@
 
 mod call;
 mod catalog;
+mod console;
 mod events;
 mod monitoring;
 mod sessions;
@@ -24,13 +25,14 @@ pub fn listen(server: &Arc<Server>, news: &mut Vec<String>) -> Result<Option<Ser
     tokio::spawn(monitoring::export(server.clone()));
     let Some(port) = server.port(&HTTP_PORT)? else { return Ok(None) };
     let (host, shared) = (server.service.settings.get(&HTTP_HOST), Data::from(server.clone()));
-    let http = HttpServer::new(move || App::new().app_data(shared.clone()).configure(call::routes))
-        // A client that hangs up cancels its statement.
-        .h1_allow_half_closed(false)
-        .tcp_nodelay(true)
-        .worker_max_blocking_threads(server.threads())
-        .disable_signals()
-        .shutdown_timeout(server.number(&HTTP_DRAIN));
+    let http =
+        HttpServer::new(move || App::new().app_data(shared.clone()).configure(call::routes).configure(console::routes))
+            // A client that hangs up cancels its statement.
+            .h1_allow_half_closed(false)
+            .tcp_nodelay(true)
+            .worker_max_blocking_threads(server.threads())
+            .disable_signals()
+            .shutdown_timeout(server.number(&HTTP_DRAIN));
     let (scheme, http) = match crate::tls::configuration(&server.service.settings)? {
         Some(tls) => ("https", http.bind_rustls_0_23((host.as_str(), port), tls)),
         None => ("http", http.bind((host.as_str(), port))),

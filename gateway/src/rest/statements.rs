@@ -117,6 +117,11 @@ pub async fn show(call: Call) -> Reply {
     Ok(HttpResponse::Ok().json(request.status()))
 }
 
+pub async fn plan(call: Call) -> Reply {
+    let request = find(&call).await?;
+    Ok(HttpResponse::Ok().json(call.server.blocking(move |_| Ok(request.plan())).await?))
+}
+
 async fn stop(call: &Call) -> Result<Arc<Request>, Refusal> {
     let request = find(call).await?;
     request.cancel.cancel();

@@ -109,6 +109,8 @@ operations! {
         |it| it.gives::<Vec<StatementStatus>>(200);
     ShowRequest = GET "/v1/statements/{id}", "See how a request stands, or wait for its end",
         |it| it.query::<WaitQuery>().gives::<StatementStatus>(200);
+    ShowPlan = GET "/v1/statements/{id}/plan", "See the plan that a request is running, and how far it has come",
+        |it| it.gives::<PlanProgress>(200);
     ReadResult = GET "/v1/statements/{id}/result", "Read the rows of a request that succeeded",
         |it| it.query::<ResultQuery>().rows();
     CancelRequest = POST "/v1/statements/{id}/cancel", "Cancel a request, and wait until it has stopped",

@@ -137,6 +137,25 @@ pub struct Progress {
     pub bytes: u64,
 }
 
+/// Empty unless a plan is running.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PlanProgress {
+    /// The part of its files that it has read, from 0 to 1.
+    pub share_read: Option<f64>,
+    /// Each comes before its inputs.
+    pub operators: Vec<OperatorProgress>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OperatorProgress {
+    pub depth: usize,
+    pub text: String,
+    /// Those that it has given.
+    pub rows: u64,
+    /// On all cores together, without its inputs'.
+    pub seconds: f64,
+}
+
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WaitQuery {

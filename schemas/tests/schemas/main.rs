@@ -1,5 +1,7 @@
 //! The JSON Schemas in `schemas/json` are generated from the types. `UPDATE_SCHEMAS=1` makes this test write them.
 
+mod settings;
+
 use schemars::schema_for;
 use skep_schemas::{api, events, queues};
 

@@ -7,6 +7,7 @@ mod history;
 mod home;
 mod indexes;
 mod limits;
+mod manual;
 #[allow(dead_code)]
 #[path = "../../examples/million.rs"]
 mod million;
@@ -17,6 +18,7 @@ mod resources;
 mod rest;
 mod security;
 mod server;
+mod shell;
 mod sql;
 mod telemetry;
 mod thrift;

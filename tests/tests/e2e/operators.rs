@@ -43,7 +43,8 @@ fn each_kind_of_join_spills() {
     check(&home, "Join", &joined("left"), counts(outer, outer, paired));
     check(&home, "Join", &joined("right"), counts(ROWS, paired, ROWS));
     check(&home, "Join", &joined("full"), counts(outer + ROWS - paired, outer, ROWS));
-    let tested = |test| format!("select count(s) from t a where {test} (select 1 from t b where b.k = a.n and b.s > '')");
+    let tested =
+        |test| format!("select count(s) from t a where {test} (select 1 from t b where b.k = a.n and b.s > '')");
     check(&home, "Join", &tested("exists"), wanted);
     check(&home, "Join", &tested("not exists"), ROWS - wanted);
 }
@@ -128,7 +129,8 @@ fn rows_that_are_aggregated_early_count_once_for_each_match() {
 fn a_file_that_is_replaced_is_not_read_from_the_cache() {
     let home = Home::new();
     let folder = home.path().join("data");
-    let write = |value| format!("insert overwrite local directory '{}' stored as parquet select {value} a;", folder.display());
+    let write =
+        |value| format!("insert overwrite local directory '{}' stored as parquet select {value} a;", folder.display());
     let age = "!find data -type f -exec touch -d 2020-01-01 {} +;";
     let reads = "select sum(a) from e;".repeat(4);
     let out = home.sql(&format!(

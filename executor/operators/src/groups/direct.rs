@@ -15,7 +15,8 @@ pub(super) struct Direct {
 impl Direct {
     /// Has room for `coming` too. None if the keys lie too far apart.
     pub fn of(keys: &[u64], coming: &[u64]) -> Option<Self> {
-        let (least, most) = keys.iter().chain(coming).fold((u64::MAX, 0), |ends, key| (ends.0.min(*key), ends.1.max(*key)));
+        let (least, most) =
+            keys.iter().chain(coming).fold((u64::MAX, 0), |ends, key| (ends.0.min(*key), ends.1.max(*key)));
         let allowed = FEW_PLACES.max(PLACES_A_KEY * (keys.len() + coming.len()) as u64);
         let span = most.checked_sub(least).filter(|span| *span < allowed)? + 1;
         // The room at both ends takes no memory until it is written to.

@@ -51,7 +51,14 @@ macro_rules! by_width {
 
 impl Table {
     pub fn new(width: usize) -> Self {
-        Self { slots: vec![0; 8 * RUN], keys: Vec::new(), width, seed: RandomState::default().hash_one(0), direct: None, trial: 0 }
+        Self {
+            slots: vec![0; 8 * RUN],
+            keys: Vec::new(),
+            width,
+            seed: RandomState::default().hash_one(0),
+            direct: None,
+            trial: 0,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -144,7 +151,9 @@ impl Table {
     #[inline(always)]
     fn insert_as(&mut self, words: &[u64], width: usize, start: u32, numbers: &mut [usize], firsts: &mut Vec<u32>) {
         let mut count = self.count();
-        for (first, (run, numbers)) in (start..).step_by(RUN).zip(words.chunks(RUN * width).zip(numbers.chunks_mut(RUN))) {
+        for (first, (run, numbers)) in
+            (start..).step_by(RUN).zip(words.chunks(RUN * width).zip(numbers.chunks_mut(RUN)))
+        {
             if (count + RUN) * if self.slots.len() < CACHED_SLOTS { 4 } else { 2 } > self.slots.len() {
                 self.grow();
             }

@@ -22,11 +22,11 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::keys::{KeyFilter, pack};
 use self::probe::{Matches, Prober};
 use self::table::Table;
+use crate::Condition;
 use crate::batches::Batches;
 use crate::outlet::{Outlet, produced};
 use crate::spill::{BUCKETS, Pile, Spilled};
 use crate::task::{Allowance, Task};
-use crate::Condition;
 
 /// About what a table's index takes for each row.
 const INDEX_BYTES: usize = 24;
@@ -112,7 +112,8 @@ impl Join {
             Ok(built.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
         })?;
         // Some of DataFusion's operators start their inputs as soon as they are opened.
-        let (probe, early) = (probe.clone(), self.filters.is_empty().then(|| task.open(probe, task.number)).transpose()?);
+        let (probe, early) =
+            (probe.clone(), self.filters.is_empty().then(|| task.open(probe, task.number)).transpose()?);
         Ok(produced(move |out| async move {
             let built = building.await.map_err(DataFusionError::Shared)?;
             let mut input = early.map_or_else(|| task.open(&probe, task.number), Ok)?;
@@ -134,17 +135,11 @@ impl Join {
         }))
     }
 
-    async fn build(
-        self,
-        inputs: Vec<SendableRecordBatchStream>,
-        schema: SchemaRef,
-        task: Task,
-    ) -> Result<Built> {
+    async fn build(self, inputs: Vec<SendableRecordBatchStream>, schema: SchemaRef, task: Task) -> Result<Built> {
         let (keys, width) = (Vec::from_iter(self.keys.iter().map(|(build, _)| *build)), inputs.len());
         let gather = |mut input: SendableRecordBatchStream| {
             let mut pile = Pile::new(&task.among(width), &keys, INDEX_BYTES, 0);
             let gathering = async move {
-                
                 while let Some(rows) = input.try_next().await? {
                     pile.push(&rows)?;
                 }

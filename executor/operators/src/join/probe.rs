@@ -98,7 +98,8 @@ impl Prober<'_> {
             }
         }
         if kind.pairs || kind.probe == Alone::None || !is_last {
-            return Ok(pause().await);
+            pause().await;
+            return Ok(());
         }
         let (chosen, marks) = kind.probe.choose(0, matched.iter().copied());
         let count = chosen.len();

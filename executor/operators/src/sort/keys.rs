@@ -46,7 +46,8 @@ impl SortKeys {
         let converter = converter(schema, order)?;
         let mut keys = converter.empty_rows(batches.iter().map(RecordBatch::num_rows).sum(), 0);
         for batch in batches {
-            converter.append(&mut keys, &Vec::from_iter(order.iter().map(|(index, _)| batch.column(*index).clone())))?;
+            converter
+                .append(&mut keys, &Vec::from_iter(order.iter().map(|(index, _)| batch.column(*index).clone())))?;
         }
         let first = keys.iter().next().map_or([0; REACH], |key| padded(key.data()));
         let (mut differs, mut longest) = ([0; REACH], 0);

@@ -86,7 +86,12 @@ impl Sort {
         })
     }
 
-    fn sorted(&self, held: &Held, schema: &SchemaRef, step: usize) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    fn sorted(
+        &self,
+        held: &Held,
+        schema: &SchemaRef,
+        step: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let (mut rows, columns) = (Vec::from_iter(0..held.len() as u32), Vec::from_iter(0..schema.fields().len()));
         SortKeys::of(schema, held.batches(), &self.0)?.sort(&mut rows, &[0, held.len() as u32]);
         Ok((0..rows.len()).step_by(step).map(move |start| {

@@ -15,9 +15,9 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::{count, min_max, sum};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::PhysicalExpr;
 use hashbrown::HashSet;
 
 use crate::aggregate::accumulator;
@@ -208,7 +208,10 @@ impl Carried {
             Some(going_on) => carried.insert(going_on),
             None => {
                 let types = read(first..first + 1)?.iter().map(|values| values.data_type().clone()).collect();
-                carried.insert(Self { accumulator: bind_aggregate(function, types)?.create_accumulator()?, rows: first..first })
+                carried.insert(Self {
+                    accumulator: bind_aggregate(function, types)?.create_accumulator()?,
+                    rows: first..first,
+                })
             }
         };
         let (mut results, mut shared, mut ahead, mut values) = (Vec::new(), Vec::new(), 0..0, Vec::new());

@@ -34,7 +34,12 @@ impl Frame {
 
     /// The positions in the frame of each row of `chunk`. Neither end ever moves back. A measured frame needs whole
     /// partitions, and their sort key.
-    pub(super) fn ranges(&self, ordered: &Ordered, chunk: Range<usize>, key: Option<(ArrayRef, Direction)>) -> Result<Vec<Range<u32>>> {
+    pub(super) fn ranges(
+        &self,
+        ordered: &Ordered,
+        chunk: Range<usize>,
+        key: Option<(ArrayRef, Direction)>,
+    ) -> Result<Vec<Range<u32>>> {
         let distance = match &key {
             Some((key, direction)) => distance(key, *direction)?,
             None => None,
@@ -60,7 +65,10 @@ impl Frame {
             let distance = distance.as_ref().filter(|_| valid(&peers.start));
             let seek = |cursor: &mut usize, by: i64, until: Ordering| {
                 let distance = distance?;
-                while *cursor < partition.end && valid(cursor) && distance(*cursor - base, peers.start - base, by) < until {
+                while *cursor < partition.end
+                    && valid(cursor)
+                    && distance(*cursor - base, peers.start - base, by) < until
+                {
                     *cursor += 1;
                 }
                 Some(*cursor)

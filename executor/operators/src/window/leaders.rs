@@ -57,8 +57,10 @@ impl Leaders {
         self.least.resize(self.groups.count() * self.ranks, u128::MAX);
         let (keys, numbers) = (self.converter.convert_columns(&pick(rows, &self.order_by))?, self.groups.last().0);
         let kept = BooleanBuffer::collect_bool(rows.num_rows(), |row| {
-            let (start, least) =
-                (u128::from_be_bytes(padded(keys.row(row).data())), &mut self.least[numbers[row] * self.ranks..][..self.ranks]);
+            let (start, least) = (
+                u128::from_be_bytes(padded(keys.row(row).data())),
+                &mut self.least[numbers[row] * self.ranks..][..self.ranks],
+            );
             let is_kept = start <= least[self.ranks - 1];
             if start < least[self.ranks - 1] {
                 let place = least.partition_point(|other| *other <= start);

@@ -84,7 +84,13 @@ impl Window {
     }
 
     /// Rows that do not fit go to buckets by their partition keys. A bucket that still does not fit is sorted on disk.
-    async fn run(&self, mut input: SendableRecordBatchStream, schema: &SchemaRef, task: &Task, out: &Outlet) -> Result<()> {
+    async fn run(
+        &self,
+        mut input: SendableRecordBatchStream,
+        schema: &SchemaRef,
+        task: &Task,
+        out: &Outlet,
+    ) -> Result<()> {
         let (rows, per_row) = (input.schema(), 16 + if self.order_by.is_empty() { 0 } else { SortKeys::BYTES });
         let (mut pile, mut leaders) = (Pile::new(task, &self.partition_by, per_row, 0), self.leaders(&rows)?);
         while let Some(rows) = input.try_next().await? {
@@ -100,14 +106,21 @@ impl Window {
                 let batches = bucket.iter().map(Spilled::read).collect::<Result<_>>()?;
                 self.evaluate(Ordered::in_memory(self, &rows, batches).await?, None, schema, out).await?;
             } else {
-                self.evaluate(Ordered::on_disk(self, &rows, bucket, task).await?, Some(&allowance), schema, out).await?;
+                self.evaluate(Ordered::on_disk(self, &rows, bucket, task).await?, Some(&allowance), schema, out)
+                    .await?;
             }
         }
         Ok(())
     }
 
     /// Rows on disk come with an allowance, and their large partitions are done in parts if the calls can be.
-    async fn evaluate(&self, ordered: Ordered, allowance: Option<&Allowance>, schema: &SchemaRef, out: &Outlet) -> Result<()> {
+    async fn evaluate(
+        &self,
+        ordered: Ordered,
+        allowance: Option<&Allowance>,
+        schema: &SchemaRef,
+        out: &Outlet,
+    ) -> Result<()> {
         let divides = allowance.is_some() && self.calls.iter().all(|(function, _)| function.is_divisible());
         let (mut carried, mut start) = (Vec::from_iter(self.calls.iter().map(|_| None)), 0);
         while start < ordered.len() {
@@ -119,9 +132,17 @@ impl Window {
                 (false, _) => ordered.starts[run_at(&ordered.starts, limit)] as usize,
             };
             if let Some(allowance) = allowance {
-                allowance.insist(ordered.index_bytes() + if is_large && !divides { CALL_BYTES * self.calls.len() * (end - start) } else { 0 })?;
+                allowance.insist(
+                    ordered.index_bytes()
+                        + if is_large && !divides { CALL_BYTES * self.calls.len() * (end - start) } else { 0 },
+                )?;
             }
-            let chunk = Chunk { ordered: &ordered, rows: start..end, is_part: is_large && divides, key: self.order_by.first().copied() };
+            let chunk = Chunk {
+                ordered: &ordered,
+                rows: start..end,
+                is_part: is_large && divides,
+                key: self.order_by.first().copied(),
+            };
             let calls = self.calls.iter().zip(&mut carried);
             let results = calls.map(|((function, arguments), carried)| chunk.evaluate(function, arguments, carried));
             let (mut results, mut positions) = (results.collect::<Result<Vec<_>>>()?, Vec::from_iter(start..end));

@@ -50,7 +50,8 @@ pub(super) fn run_at(starts: &[u32], position: usize) -> usize {
 
 impl Ordered {
     pub async fn in_memory(window: &Window, schema: &Schema, batches: Vec<RecordBatch>) -> Result<Self> {
-        let (mut groups, mut held, mut numbers) = (Groups::new(schema, &window.partition_by)?, Held::default(), Vec::new());
+        let (mut groups, mut held, mut numbers) =
+            (Groups::new(schema, &window.partition_by)?, Held::default(), Vec::new());
         for batch in batches {
             numbers.extend(groups.number(&batch)?.iter().map(|&number| number as u32));
             held.push(batch);
@@ -64,9 +65,11 @@ impl Ordered {
             keys.sort(&mut rows, &starts);
             let begins = |bounds: &[u32]| {
                 let (first, rows, keys) = (bounds[0], &rows, &keys);
-                (first..bounds[1]).filter(move |at| *at == first || !keys.are_equal(rows[*at as usize - 1], rows[*at as usize]))
+                (first..bounds[1])
+                    .filter(move |at| *at == first || !keys.are_equal(rows[*at as usize - 1], rows[*at as usize]))
             };
-            peers = window.needs_peers().then(|| starts.windows(2).flat_map(begins).chain([rows.len() as u32]).collect());
+            peers =
+                window.needs_peers().then(|| starts.windows(2).flat_map(begins).chain([rows.len() as u32]).collect());
         }
         Ok(Self { store: Store::Held(held, rows), starts, peers })
     }
@@ -90,7 +93,8 @@ impl Ordered {
         let mut sorted = Sort(order).start(numbered.boxed(), schema, task.clone());
 
         let (file, mut pieces, mut firsts) = (SpillFile::of(task)?, Vec::new(), Vec::new());
-        let (mut starts, mut peers, mut position, mut latest) = (Vec::new(), window.needs_peers().then(Vec::new), 0, Vec::new());
+        let (mut starts, mut peers, mut position, mut latest) =
+            (Vec::new(), window.needs_peers().then(Vec::new), 0, Vec::new());
         while let Some(rows) = sorted.try_next().await? {
             for (at, number) in (position..).zip(rows.column(last).as_primitive::<UInt32Type>().values()) {
                 starts.extend((*number as usize == starts.len()).then_some(at));
@@ -124,7 +128,9 @@ impl Ordered {
     pub fn take(&self, columns: &[usize], positions: impl IntoIterator<Item = usize>) -> Result<Vec<ArrayRef>> {
         let (pieces, firsts) = match &self.store {
             _ if columns.is_empty() => return Ok(Vec::new()),
-            Store::Held(held, rows) => return held.take(columns, &Vec::from_iter(positions.into_iter().map(|at| rows[at]))),
+            Store::Held(held, rows) => {
+                return held.take(columns, &Vec::from_iter(positions.into_iter().map(|at| rows[at])));
+            }
             Store::Spilled(pieces, firsts) => (pieces, firsts),
         };
         // The piece that was read last has these positions, and its rows are held from `offset` on.

@@ -80,7 +80,12 @@ impl Planner<'_> {
                 _ => Ok(computed.raw(&mut self.slots, "argument", argument.clone())?.expr()),
             };
             let arguments = aggregate.args.iter().map(argument).collect::<Result<_>>()?;
-            let bound = AggregateCall { function: aggregate.udf.clone(), arguments, distinct: aggregate.distinct, merges: None };
+            let bound = AggregateCall {
+                function: aggregate.udf.clone(),
+                arguments,
+                distinct: aggregate.distinct,
+                merges: None,
+            };
             let index = *known.entry(bound.clone()).or_insert(calls.len());
             if index == calls.len() {
                 calls.push((self.slots.raw(&call.name.name, self.result_type(&aggregate)?), bound));

@@ -223,8 +223,7 @@ impl<'a> Planner<'a> {
         forest.optimize(self.snapshot, self.settings)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let (settings, zone, paced) = (self.settings, self.call.zone, self.paced);
-        let roots =
-            Lowering { settings, zone, cores, paced, shared: Vec::new(), filters: 0 }.forest(forest)?;
+        let roots = Lowering { settings, zone, cores, paced, shared: Vec::new(), filters: 0 }.forest(forest)?;
         Ok(Planned { roots, runs_programs: self.runs_programs })
     }
 

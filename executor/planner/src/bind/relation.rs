@@ -11,8 +11,8 @@ use super::arrange::direction;
 use super::scope::{Name, Names, Reach, Scope};
 use super::{Planner, check_chain, walk};
 use crate::expressions::conditions;
-use skep_operators::sort::Direction;
 use crate::plan::{Node, Plan};
+use skep_operators::sort::Direction;
 
 impl Planner<'_> {
     pub(super) fn relation(&mut self, relation: &Relation, outer: Option<&Scope>) -> Result<(Plan, Names)> {

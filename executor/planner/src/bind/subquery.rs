@@ -118,7 +118,8 @@ impl Planner<'_> {
         let found = self.mark(plan, inner, conditions.into_iter().chain(equal).collect());
         let maybe = if let ([operand], [member]) = (&operands[..], again_members) {
             let mut count = |argument: Expr| {
-                let call = AggregateCall { function: count_udaf(), arguments: vec![argument], distinct: false, merges: None };
+                let call =
+                    AggregateCall { function: count_udaf(), arguments: vec![argument], distinct: false, merges: None };
                 (self.slots.fresh("count", HiveType::BigInt), call)
             };
             let calls = vec![count(lit(1i64)), count(member.expr())];

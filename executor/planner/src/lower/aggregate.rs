@@ -73,13 +73,21 @@ impl Lowering<'_> {
         // Hive's groups come in order of their keys, and people rely on that where a result is small enough to read.
         if groups < SMALL_ROWS && flow.partitions() == 1 {
             let sortable = keys.iter().filter(|key| !key.data_type().is_null());
-            return flow.sort(&sortable.map(|key| (key.clone(), Direction::ASCENDING)).collect::<Vec<_>>(), None).map(Flow::pause);
+            return flow
+                .sort(&sortable.map(|key| (key.clone(), Direction::ASCENDING)).collect::<Vec<_>>(), None)
+                .map(Flow::pause);
         }
         Ok(flow)
     }
 }
 
-pub(super) fn partial(input: Flow, keys: &[Slot], calls: &[(Slot, AggregateCall)], rows: f64, groups: f64) -> Result<Flow> {
+pub(super) fn partial(
+    input: Flow,
+    keys: &[Slot],
+    calls: &[(Slot, AggregateCall)],
+    rows: f64,
+    groups: f64,
+) -> Result<Flow> {
     let (input, aggregate) = bind(input, keys, calls, &vec![None; calls.len()], rows / groups)?;
     let flow = run(Step::First, &aggregate, input)?;
     let (schema, slots) = (flow.schema(), keys.iter().chain(calls.iter().map(|(state, _)| state)));

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::logical_expr::Expr;
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -15,8 +15,8 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 use hashbrown::HashMap;
 use itertools::Itertools;
-use skep_operators::{IntoSkep, Operator, OperatorExec};
 use skep_operators::sort::Sort;
+use skep_operators::{IntoSkep, Operator, OperatorExec};
 use skep_schemas::{Error, Result};
 
 use crate::expressions::name_of;
@@ -188,7 +188,10 @@ impl Flow {
 
     fn sorting(&self, keys: &[SortKey]) -> Result<Sort> {
         let positions = self.positions();
-        keys.iter().map(|(slot, direction)| Ok((positions.get(slot.name())?, *direction))).collect::<Result<_>>().map(Sort)
+        keys.iter()
+            .map(|(slot, direction)| Ok((positions.get(slot.name())?, *direction)))
+            .collect::<Result<_>>()
+            .map(Sort)
     }
 
     /// DataFusion's sort keeps the first few rows without sorting the others.
@@ -197,9 +200,10 @@ impl Flow {
         Ok(match (sort.ordering(&self.schema()), fetch.filter(|fetch| *fetch <= MOST_FETCHED)) {
             (None, _) => self,
             (Some(_), None) => self.pass(Operator::Sort(sort)),
-            (Some(ordering), fetch) => {
-                Self::new(SortExec::new(ordering, self.exec).with_preserve_partitioning(true).with_fetch(fetch), self.spread)
-            }
+            (Some(ordering), fetch) => Self::new(
+                SortExec::new(ordering, self.exec).with_preserve_partitioning(true).with_fetch(fetch),
+                self.spread,
+            ),
         })
     }
 
@@ -209,8 +213,10 @@ impl Flow {
             Some(ordering) if sorted.partitions() > 1 => {
                 Self::new(SortPreservingMergeExec::new(ordering, sorted.exec).with_fetch(fetch), Spread::InOrder)
             }
-            _ if fetch.is_some_and(|fetch| fetch > MOST_FETCHED) => Self::new(GlobalLimitExec::new(sorted.gather().exec, 0, fetch), Spread::InOrder),
- _ => sorted.gather(),
+            _ if fetch.is_some_and(|fetch| fetch > MOST_FETCHED) => {
+                Self::new(GlobalLimitExec::new(sorted.gather().exec, 0, fetch), Spread::InOrder)
+            }
+            _ => sorted.gather(),
         })
     }
 }

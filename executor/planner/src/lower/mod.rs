@@ -36,8 +36,6 @@ use crate::plan::{Node, Plan, Slot, SortKey, Window, schema};
 /// Fewer rows than this are not worth a second core.
 const SMALL_ROWS: f64 = 50_000.0;
 
-
-
 pub fn physical(expr: &Expr, schema: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
     compile(expr, &DFSchema::try_from(schema.clone()).skep()?)
 }

@@ -34,7 +34,7 @@ impl Lowering<'_> {
             columns: Arc::new(scan.columns.iter().map(|(slot, source)| (*source, slot.ty().clone())).collect()),
             tasks: Arc::new(self.tasks(scan.pieces()?)),
             in_any_order: scan.in_any_order,
- zone: self.zone,
+            zone: self.zone,
             free: free?,
             ordered: ordered?,
             filters: scan.filters.iter().filter_map(|(name, id)| Some((positions.find(name)?, *id))).collect(),

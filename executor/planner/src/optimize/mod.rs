@@ -33,7 +33,9 @@ fn free_order(plan: &mut Plan, is_lost: bool) {
             scan.in_any_order = is_lost && scan.files().iter().map(|file| file.file.size).sum::<u64>() > ORDERED_BYTES;
             return;
         }
-        Node::Aggregate { .. } | Node::Partial { .. } | Node::Join { .. } | Node::Write { .. } | Node::Sort { .. } => true,
+        Node::Aggregate { .. } | Node::Partial { .. } | Node::Join { .. } | Node::Write { .. } | Node::Sort { .. } => {
+            true
+        }
         Node::Window(window) => !window.partition_by.is_empty(),
         Node::Limit { .. } | Node::Transform { .. } => false,
         _ => is_lost,

@@ -117,7 +117,10 @@ pub fn place(plan: &mut Plan, estimates: &Estimates) -> Result<()> {
             [only] if !only.data_type().is_nested() => result.derived("state", only.data_type().clone()),
             _ => return Ok(()),
         };
-        late.push((result.clone(), AggregateCall { arguments: vec![state.expr()], merges: Some(types), ..call.clone() }));
+        late.push((
+            result.clone(),
+            AggregateCall { arguments: vec![state.expr()], merges: Some(types), ..call.clone() },
+        ));
         early.push((state, AggregateCall { arguments, ..call.clone() }));
     }
     let (states, items) = (Vec::from_iter(early.iter().map(|it| it.0.clone())), items.into_iter().unique().collect());

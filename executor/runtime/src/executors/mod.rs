@@ -21,7 +21,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use skep_operators::{Execution, IntoSkep, OperatorExec};
+use skep_operators::{Execution, IntoSkep};
 use skep_schemas::{Error, ErrorKind, Result, Settings, settings};
 use sysinfo::{MemoryRefreshKind, RefreshKind};
 use tokio::runtime::{Builder, Runtime};
@@ -30,7 +30,7 @@ use tokio_util::task::TaskTracker;
 
 use self::actor::{Executor, Task};
 use self::gate::{Gate, Pass};
-use crate::{Engine, Queues, Request, Session, spans};
+use crate::{Engine, Queues, Request, Session, progress, spans};
 
 /// How many batches a plan may be ahead of whoever takes its rows.
 const BATCHES_AHEAD: usize = 4;
@@ -106,7 +106,7 @@ impl Engine {
         let ticket = self.queues.enter(session, &request.usage, cancel)?;
         spans::step("queue wait", arrived);
         let admitted = SystemTime::now();
-        request.usage.add(Duration::ZERO, bytes_to_scan(&roots));
+        request.usage.add(Duration::ZERO, progress::scanned(&roots).1);
         let started =
             self.executors.started.get_or_init(|| Started::new(&self.queues)).as_ref().map_err(Clone::clone)?;
         let execution = Arc::new(Execution::new(scratch.to_owned()));
@@ -116,6 +116,7 @@ impl Engine {
             false => Ok(root),
         };
         let roots = roots.into_iter().map(restore).collect::<Result<Vec<_>>>()?;
+        request.usage.roots.lock().clone_from(&roots);
 
         let (stop, tracker) = (cancel.child_token(), TaskTracker::new());
         let _stop_on_panic = stop.clone().drop_guard();
@@ -147,6 +148,7 @@ impl Engine {
         execution.close();
         tracker.close();
         futures::executor::block_on(tracker.wait());
+        request.usage.roots.lock().clear();
         spans::execution(&roots, &ticket.queue, admitted);
         if let (Err(error), Some(grant)) = (&mut outcome, ticket.grant)
             && error.hint.as_ref().is_some_and(|hint| hint.contains(settings::MEMORY_LIMIT.key))
@@ -156,18 +158,6 @@ impl Engine {
         }
         outcome.map(|()| execution.strays.warning().into_iter().chain(ticket.warning.clone()).collect())
     }
-}
-
-fn bytes_to_scan(roots: &[Arc<dyn ExecutionPlan>]) -> u64 {
-    let (mut pending, mut seen, mut bytes) = (roots.iter().collect::<Vec<_>>(), hashbrown::HashSet::new(), 0);
-    while let Some(plan) = pending.pop() {
-        // What several plans share is read once.
-        if seen.insert(Arc::as_ptr(plan).cast::<()>()) {
-            bytes += OperatorExec::bytes_to_scan(&**plan);
-            pending.extend(plan.children());
-        }
-    }
-    bytes
 }
 
 /// The bytes that a setting of `skep.memory.limit` stands for.

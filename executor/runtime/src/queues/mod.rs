@@ -31,6 +31,8 @@ pub struct Usage {
     is_waiting: AtomicBool,
     nanoseconds: AtomicU64,
     bytes: AtomicU64,
+    /// Those of the plan that is running.
+    pub(crate) roots: Mutex<Vec<Arc<dyn datafusion::physical_plan::ExecutionPlan>>>,
 }
 
 impl Usage {

@@ -103,6 +103,11 @@ impl Request {
         status
     }
 
+    pub fn plan(&self) -> skep_schemas::api::PlanProgress {
+        let usage = self.usage.lock().clone();
+        usage.map(|usage| usage.plan()).unwrap_or_default()
+    }
+
     /// Those of the latest statement's result, as soon as they are known.
     pub fn columns(&self) -> Vec<Column> {
         self.receipt.lock().shape.columns.clone()

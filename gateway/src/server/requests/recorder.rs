@@ -6,7 +6,6 @@ use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use skep_hiveql::MAX_STATEMENT_BYTES;
 use skep_runtime::Output;
 use skep_schemas::api::State;
-use skep_schemas::settings::{ESCAPE_LINE_ENDS, PRINT_HEADER};
 use skep_schemas::{Column, Error, HiveType, Result, Version};
 use skep_warehouse::Warehouse;
 
@@ -116,12 +115,7 @@ impl Client for Recorder<'_> {
     fn begin(&mut self, started: &Started) {
         self.spool = None;
         self.line.clear();
-        self.shape = Shape {
-            zone: started.zone,
-            header: started.is_statement && started.settings.get(&PRINT_HEADER),
-            escape_line_ends: started.settings.get(&ESCAPE_LINE_ENDS),
-            ..Shape::default()
-        };
+        self.shape = Shape::of(started);
         *self.request.usage.lock() = Some(started.request.usage.clone());
         let status = &mut self.request.receipt.lock().status;
         (status.state, status.statement, status.progress.rows) = (State::Running, Some(started.request.id), 0);

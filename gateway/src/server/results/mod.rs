@@ -2,7 +2,6 @@
 //! statement that fails halfway gives an error and not half its rows.
 
 mod export;
-mod rows;
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter};
@@ -18,8 +17,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use skep_functions::TimeZone;
 use skep_schemas::api::Format;
-use skep_schemas::settings::HTTP_MAX_RESULT;
+use skep_schemas::settings::{ESCAPE_LINE_ENDS, HTTP_MAX_RESULT, PRINT_HEADER};
 use skep_schemas::{Column, Error, ErrorKind, Result};
+
+use crate::printing::rows;
+use crate::session::Started;
 
 /// As deep as a table's columns.
 const MAX_DEPTH: usize = 32;
@@ -38,6 +40,16 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Before the columns are known.
+    pub fn of(started: &Started) -> Self {
+        Self {
+            zone: started.zone,
+            header: started.is_statement && started.settings.get(&PRINT_HEADER),
+            escape_line_ends: started.settings.get(&ESCAPE_LINE_ENDS),
+            ..Self::default()
+        }
+    }
+
     pub fn set_columns(&mut self, columns: &[Column]) -> Result<()> {
         if let Some(column) = columns.iter().find(|column| column.ty.depth() > MAX_DEPTH) {
             return Err(Error::limit(format!(

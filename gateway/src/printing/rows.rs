@@ -8,8 +8,8 @@ use skep_functions::text::Printer;
 use skep_schemas::api::Format;
 use skep_schemas::{HiveType, Result};
 
-use super::Shape;
-use crate::printing::write_rows;
+use super::hive::write_rows;
+use crate::server::results::Shape;
 
 /// Appends one value of an array.
 type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
