@@ -1,5 +1,6 @@
 //! The manual's examples. A page's `sql` blocks are one script, in the form of those in `tests/sql`. In its `console`
-//! blocks, each line after `$ ` is a command, and the lines below it are what it prints; `...` stands for any text.
+//! blocks, a line after `$ ` is a command, which lines after `> ` continue. The lines below it are what it prints, where
+//! `...` stands for any text.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -17,7 +18,13 @@ fn pages() -> impl Iterator<Item = (PathBuf, String)> {
 }
 
 fn blocks(page: &str, language: &str) -> String {
-    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+    let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    // In a list, a block is indented as far as its closing fence.
+    let lines = |block: &str| {
+        let (text, indent) = block.rsplit_once('\n').unwrap();
+        String::from_iter(text.lines().map(|line| format!("{}\n", line.strip_prefix(indent).unwrap_or(line))))
+    };
+    blocks.map(lines).collect()
 }
 
 fn fits(printed: &str, pattern: &str) -> bool {
@@ -44,9 +51,10 @@ fn its_commands_print_what_it_shows() {
         for (name, target) in [("skep", binary()), ("ops", Path::new(ROOT).join("ops"))] {
             std::os::unix::fs::symlink(target, home.path().join(name)).unwrap();
         }
-        for step in session.replace("\\\n", "").split("\n$ ").skip(1) {
+        for step in session.replace("\\\n", "").replace("\n> ", "\r").split("\n$ ").skip(1) {
             let (line, expected) = step.split_once('\n').unwrap_or((step, ""));
-            let line = server.as_ref().map_or(line.to_owned(), |server| line.replace(USUAL_ADDRESS, &server.url));
+            let line = line.replace('\r', "\n");
+            let line = server.as_ref().map_or(line.clone(), |server| line.replace(USUAL_ADDRESS, &server.url));
             let mut shell = Command::new("sh");
             shell
                 .args(["-c", &format!("exec 2>&1; {line}")])
