@@ -56,8 +56,9 @@ def same(ours: list[str], theirs: tuple[object, ...]) -> bool:
         if value is None or (isinstance(value, float) and not math.isfinite(value)):
             return text == "NULL"  # Hive divides by zero to NULL.
         if isinstance(value, (float, Decimal)) and text != "NULL":
-            # DuckDB divides decimals as doubles, and Hive to six places or more.
-            return math.isclose(float(text), float(value), rel_tol=1e-6, abs_tol=1e-6)
+            # DuckDB divides decimals as doubles, and Hive to six places or more. So they may round a half apart.
+            last = 1.001 / 10 ** len(text.partition(".")[2]) if isinstance(value, float) else 0
+            return math.isclose(float(text), float(value), rel_tol=1e-6, abs_tol=min(0.011, last))
         return text == str(value)
 
     return len(ours) == len(theirs) and all(map(equal, ours, theirs))
