@@ -237,9 +237,9 @@ impl Columns for Reading {
         }
     }
 
-    fn coded(&mut self, index: usize) -> Result<Option<(ArrayRef, UInt32Array)>> {
+    fn coded(&mut self, index: usize, rows: Option<&UInt32Array>) -> Result<Option<(ArrayRef, UInt32Array)>> {
         let Filler::Read { position, conversion: None } = self.fillers[index] else { return Ok(None) };
-        self.cursor.coded(position).engine()
+        self.cursor.coded(position, rows).engine()
     }
 }
 

@@ -19,7 +19,7 @@ const RESTING_ROUNDS: usize = 32;
 /// A batch whose columns are read as they are asked for.
 pub(crate) trait Columns {
     fn column(&mut self, index: usize, rows: Option<&UInt32Array>) -> Result<ArrayRef>;
-    fn coded(&mut self, index: usize) -> Result<Option<(ArrayRef, UInt32Array)>>;
+    fn coded(&mut self, index: usize, rows: Option<&UInt32Array>) -> Result<Option<(ArrayRef, UInt32Array)>>;
 }
 
 enum Kind {
@@ -68,31 +68,17 @@ impl Test {
         }
     }
 
-    fn by_codes(
-        &mut self,
-        dictionary: ArrayRef,
-        codes: &UInt32Array,
-        rows: Option<&UInt32Array>,
-    ) -> Option<BooleanBuffer> {
+    fn by_codes(&mut self, dictionary: ArrayRef, codes: &UInt32Array) -> Option<BooleanBuffer> {
         if !self.verdicts.as_ref().is_some_and(|(known, _)| Arc::ptr_eq(known, &dictionary)) {
-            // Testing a large dictionary for a few rows would be the longer way.
-            if dictionary.len() > 8 * rows.map_or(codes.len(), UInt32Array::len) {
-                return None;
-            }
             let values = [dictionary.clone(), new_null_array(dictionary.data_type(), 1)];
             let verdicts = values.map(|values| self.holds(vec![values.clone()], values.len()).ok());
             let verdicts = verdicts.into_iter().collect::<Option<Vec<_>>>();
             self.verdicts = Some((dictionary, verdicts.map(|both| both.iter().flatten().collect())));
         }
-        let (verdicts, all) = (self.verdicts.as_ref()?.1.as_ref()?, codes.values());
-        let passed = match rows {
-            None => pack(all, |code| verdicts[code as usize]),
-            Some(rows) => pack(rows.values(), |row| verdicts[all[row as usize] as usize]),
-        };
-        let Some(nulls) = codes.nulls() else { return Some(passed) };
-        let present =
-            rows.map_or_else(|| nulls.inner().clone(), |rows| pack(rows.values(), |row| nulls.is_valid(row as usize)));
-        Some(if verdicts.last() == Some(&true) { &passed | &!&present } else { &passed & &present })
+        let verdicts = self.verdicts.as_ref()?.1.as_ref()?;
+        let passed = pack(codes.values(), |code| verdicts[code as usize]);
+        let Some(present) = codes.nulls().map(|nulls| nulls.inner()) else { return Some(passed) };
+        Some(if verdicts.last() == Some(&true) { &passed | &!present } else { &passed & present })
     }
 
     fn narrow(
@@ -102,8 +88,8 @@ impl Test {
         rows: Option<UInt32Array>,
     ) -> Result<Option<UInt32Array>> {
         let count = rows.as_ref().map_or(length, UInt32Array::len);
-        let coded = if let [only] = self.columns() { batch.coded(*only)? } else { None };
-        let passed = match coded.and_then(|(dictionary, codes)| self.by_codes(dictionary, &codes, rows.as_ref())) {
+        let coded = if let [only] = self.columns() { batch.coded(*only, rows.as_ref())? } else { None };
+        let passed = match coded.and_then(|(dictionary, codes)| self.by_codes(dictionary, &codes)) {
             Some(passed) => passed,
             None => self.holds(
                 self.columns().iter().map(|index| batch.column(*index, rows.as_ref())).collect::<Result<_>>()?,

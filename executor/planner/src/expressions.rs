@@ -74,7 +74,7 @@ pub fn conditions(expr: Expr) -> Vec<Expr> {
 pub fn implied(expr: &Expr, names: &HashSet<&str>) -> Option<Expr> {
     let sides = split_binary(expr, Operator::Or);
     let part = |side| all(split_conjunction(side).into_iter().filter(|part| within(part, names)).cloned());
-    any(sides.into_iter().map(part).collect::<Option<Vec<_>>>()?)
+    any(sides.into_iter().map(part).collect::<Option<Vec<_>>>()?.into_iter().unique())
 }
 
 /// An equality between an expression over `left` and one over none of `left`.

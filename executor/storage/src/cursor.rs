@@ -14,8 +14,8 @@ pub trait Cursor: Send {
     /// The batch's values of the projection's column at `position`: of these rows, which are in order, or of all.
     fn column(&mut self, position: usize, rows: Option<&UInt32Array>) -> Result<ArrayRef>;
 
-    /// If the file has the batch's values as a dictionary and a code for each row, those. Batches share a dictionary.
-    fn coded(&mut self, _position: usize) -> Result<Option<(ArrayRef, UInt32Array)>> {
+    /// If the file has those values as a dictionary and a code for each, those. Batches share a dictionary.
+    fn coded(&mut self, _position: usize, _rows: Option<&UInt32Array>) -> Result<Option<(ArrayRef, UInt32Array)>> {
         Ok(None)
     }
 }

@@ -1,12 +1,13 @@
 //! The manual's examples. A page's `sql` blocks are one script, in the form of those in `tests/sql`. In its `console`
 //! blocks, a line after `$ ` is a command, which lines after `> ` continue. The lines below it are what it prints, where
-//! `...` stands for any text.
+//! `…` stands for any text.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::home::{Home, binary};
 use crate::server::Server;
+use crate::sql::fits;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const USUAL_ADDRESS: &str = "http://127.0.0.1:8420";
@@ -18,18 +19,14 @@ fn pages() -> impl Iterator<Item = (PathBuf, String)> {
 }
 
 fn blocks(page: &str, language: &str) -> String {
-    let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    let blocks =
+        page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
     // In a list, a block is indented as far as its closing fence.
     let lines = |block: &str| {
         let (text, indent) = block.rsplit_once('\n').unwrap();
         String::from_iter(text.lines().map(|line| format!("{}\n", line.strip_prefix(indent).unwrap_or(line))))
     };
     blocks.map(lines).collect()
-}
-
-fn fits(printed: &str, pattern: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once("...") else { return printed == pattern };
-    printed.strip_prefix(first).is_some_and(|after| after.char_indices().any(|(skip, _)| fits(&after[skip..], rest)))
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn rows_that_are_aggregated_early_count_once_for_each_match() {
     let home = home();
     home.sql(
         "create table facts stored as parquet as select n, cast(n % 5 as int) code from t lateral view explode(array(1, 2, 3)) e;
-         create table names as select stack(4, 0, 'nothing at all', 1, 'one or more', 1, 'nothing at all', 2, 'one or more') (code, name)",
+         create table names as select stack(4, 0, 'nothing at all', 1, 'one or more', 1, 'nothing at all', 2, 'one or more') as (code, name)",
     );
     let query = "select name, upper(name), count(*), sum(n + 1), avg(n), max(n) from facts join names using (code)
         group by name, upper(name) grouping sets ((name, upper(name)), ()) order by name";

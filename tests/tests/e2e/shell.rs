@@ -61,7 +61,7 @@ fn converse(home: &Home, flags: &[&str]) {
     terminal.expect("", &["skep (default)> "]);
     terminal.expect("use sh\t;\r", &["OK", prompt]);
     let table = ["| variety | tins |", "| 龙井    |    5 |", "| \\u{1b}  |  120 |", "Fetched: 2 row(s)", prompt];
-    terminal.expect("sele\t variety, tins\rfrom te\t order by vari\t desc;\r", &table);
+    terminal.expect("sele\t variety, tins\rfrom te\t order by varie\t desc;\r", &table);
     // The arrow brings back both lines.
     terminal.expect("\x1b[A\r", &table);
     terminal.expect(&format!("{ENDLESS};\r"), &["% read"]);

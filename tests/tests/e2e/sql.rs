@@ -8,6 +8,12 @@ use crate::home::Home;
 
 const END: &str = "#end of statement";
 
+/// In the pattern, `…` stands for any text.
+pub fn fits(printed: &str, pattern: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('…') else { return printed == pattern };
+    printed.strip_prefix(first).is_some_and(|after| after.char_indices().any(|(skip, _)| fits(&after[skip..], rest)))
+}
+
 pub fn check(script: &Path, settings: &[String]) -> Vec<String> {
     let (mut marked, mut statements) = (String::new(), Vec::<(usize, Vec<String>)>::new());
     for (number, line) in std::fs::read_to_string(script).unwrap().lines().enumerate() {
@@ -34,7 +40,7 @@ pub fn check(script: &Path, settings: &[String]) -> Vec<String> {
     let wrong = statements.iter().zip(results).filter(|((_, expected), result)| {
         match expected.first().and_then(|first| first.strip_prefix("FAILED: ")) {
             Some(part) => !(result.starts_with("FAILED:") && result.lines().next().unwrap().contains(part)),
-            None => !result.lines().eq(expected),
+            None => !fits(result, &String::from_iter(expected.iter().map(|line| format!("{line}\n")))),
         }
     });
     let name = script.file_name().unwrap().display();

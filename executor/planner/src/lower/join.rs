@@ -61,10 +61,12 @@ impl Lowering<'_> {
         }
         // The estimate may be far too low, so no batch is ever a full one.
         let pausing = Operator::Pause((PAIRS_BETWEEN_PAUSES / build.rows).clamp(16.0, 2048.0) as usize);
+        // The one row of a scalar subquery is a table like any other.
+        let is_nested = keys.is_empty() && (build.rows > 1.0 || probe.rows < SMALL_ROWS);
         let (build, probe, rest) = (self.lower(build)?, self.lower(probe)?, all(rest));
         let keeps_spread = shape(kind).build == Alone::None && matches!(probe.spread, Spread::Hashed(_));
         let spread = if keeps_spread { probe.spread.clone() } else { Spread::Anyhow };
-        if keys.is_empty() {
+        if is_nested {
             let (build_schema, probe_schema) = (build.schema(), probe.schema());
             let filter = rest.map(|condition| filter(&condition, &build_schema, &probe_schema)).transpose()?;
             let name = |slot: &Slot| if Some(slot) == mark.as_ref() { MARK.to_owned() } else { slot.name().to_owned() };

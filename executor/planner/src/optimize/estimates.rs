@@ -183,12 +183,26 @@ impl Estimates {
             let sides = [self.distinct(pair.left).unwrap_or(left), self.distinct(pair.right).unwrap_or(right)];
             // With no counts, take the side that began smaller for the one whose key is unique.
             let values = match self.is_counted(names_in(condition)) {
-                true => sides[0].min(left).max(sides[1].min(right)).max(sides[0].min(sides[1])),
+                true => sides[0]
+                    .min(left)
+                    .max(sides[1].min(right))
+                    .max(self.in_common(pair.left, pair.right).max(sides[0].min(sides[1]))),
                 false => sides[0].min(sides[1]),
             };
             (most, product) = (most.max(values), product * values);
         }
         left * right * rest / product.min(left.max(right)).max(most)
+    }
+
+    /// How many values one side has within the narrower range of the other: the days of a calendar, say, in the years
+    /// of a table that has one day a week.
+    fn in_common(&self, left: &Expr, right: &Expr) -> f64 {
+        let known = |expr| {
+            self.slots.get(name_of(expr)?).and_then(|it| Some((it.distinct, it.range.map(|(a, b)| b - a + 1.0)?)))
+        };
+        let (Some(left), Some(right)) = (known(left), known(right)) else { return 1.0 };
+        let (narrow, wide) = if left.1 < right.1 { (left, right) } else { (right, left) };
+        if 2.0 * narrow.1 < wide.1 { wide.0 * narrow.1 / wide.1 } else { 1.0 }
     }
 
     /// Bounds on one slot overlap rather than multiply.

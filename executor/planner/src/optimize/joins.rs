@@ -99,7 +99,8 @@ fn flatten(plan: Plan, leaves: &mut Vec<Plan>, all: &mut Vec<Expr>) {
     plan.inputs.into_iter().for_each(|input| flatten(input, leaves, all));
 }
 
-/// Of the pairs that an equality connects, the one with the fewest rows; if there is none, the two smallest parts.
+/// Of the pairs that an equality connects, the one with the fewest rows to give and to hold;
+/// if there is none, the two smallest parts.
 fn best_pair(parts: &[Option<Plan>], edges: &[(Vec<usize>, Expr)], estimates: &Estimates) -> Option<[usize; 2]> {
     let mut between = std::collections::BTreeMap::<[usize; 2], Vec<&Expr>>::new();
     for (ends, condition) in edges {
@@ -111,7 +112,7 @@ fn best_pair(parts: &[Option<Plan>], edges: &[(Vec<usize>, Expr)], estimates: &E
         let (left, right) = (parts[pair[0]].as_ref()?, parts[pair[1]].as_ref()?);
         let names = left.names();
         conditions.iter().find(|condition| equality(condition, &names).is_some())?;
-        Some((pair, estimates.join(left.rows, right.rows, conditions.into_iter(), &names)))
+        Some((pair, estimates.join(left.rows, right.rows, conditions.into_iter(), &names) + left.rows.min(right.rows)))
     };
     if let Some((pair, _)) = between.into_iter().filter_map(rows).min_by(|a, b| a.1.total_cmp(&b.1)) {
         return Some(pair);

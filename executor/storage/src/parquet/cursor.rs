@@ -167,9 +167,9 @@ impl Cursor for Groups {
         Ok(read.unwrap_or_else(missing))
     }
 
-    fn coded(&mut self, position: usize) -> Result<Option<(ArrayRef, UInt32Array)>> {
+    fn coded(&mut self, position: usize, rows: Option<&UInt32Array>) -> Result<Option<(ArrayRef, UInt32Array)>> {
         let coded = |reader: &mut Reader, convert: &Convert| {
-            if let Reader::Flat(flat) = reader { flat.coded(convert) } else { Ok(None) }
+            if let Reader::Flat(flat) = reader { flat.coded(rows, convert) } else { Ok(None) }
         };
         self.with(position, coded).map(Option::flatten)
     }

@@ -6,15 +6,19 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::buffer::NullBuffer;
 use arrow::compute::{concat, take};
 use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::places::places;
 use super::plain::{Plain, Shape, Values};
-use super::runs::{Runs, cut_short};
+use super::runs::{Codes, Runs, cut_short};
+
+/// A larger dictionary of numbers is never converted: as the file has it, it takes no more of the cache.
+const SMALL_DICTIONARY: usize = 1024;
 
 pub(super) enum Pages {
     Stored(Box<dyn PageReader>),
@@ -54,23 +58,31 @@ enum Encoded {
 }
 
 /// A batch's rows that lie in one page.
-enum Part {
-    /// A NULL has any code.
-    Coded(UInt32Array),
-    Plain {
-        values: Values,
-        rows: usize,
-        nulls: Option<NullBuffer>,
-    },
+struct Part {
+    stored: Stored,
+    rows: usize,
+    nulls: Option<NullBuffer>,
+}
+
+/// The values of those that are not NULL.
+enum Stored {
+    Coded(Codes),
+    Plain(Values),
+}
+
+struct Dictionary {
+    values: Values,
+    length: usize,
+    /// How many codes have been looked up. Converting all of it pays once those are as many as it has values.
+    asked: usize,
+    converted: Option<ArrayRef>,
 }
 
 pub(super) struct Flat {
     pages: Pages,
     shape: Shape,
     is_optional: bool,
-    /// As the file has it, until [`Flat::dictionary`] converts it.
-    dictionary: Option<ArrayRef>,
-    is_converted: bool,
+    dictionary: Dictionary,
     open: Option<Open>,
     /// The row after those that have been decoded, and the parts of the batch that ends there.
     reached: usize,
@@ -94,10 +106,9 @@ impl Flat {
     pub fn new(pages: Pages, shape: Shape, is_optional: bool) -> Self {
         Self {
             pages,
-            shape,
             is_optional,
-            dictionary: None,
-            is_converted: false,
+            dictionary: Dictionary { values: Values::none(&shape), length: 0, asked: 0, converted: None },
+            shape,
             open: None,
             reached: 0,
             parts: Vec::new(),
@@ -109,7 +120,7 @@ impl Flat {
         let (bytes, rows, encoding, levels) = match page {
             Page::DictionaryPage { buf, num_values, .. } => {
                 let values = Plain::new(buf).take(num_values as usize, &self.shape)?;
-                (self.dictionary, self.is_converted) = (Some(values.array(&self.shape, None, None)?), false);
+                self.dictionary = Dictionary { values, length: num_values as usize, asked: 0, converted: None };
                 return Ok(None);
             }
             Page::DataPage { buf, num_values, encoding, .. } if !self.is_optional => (buf, num_values, encoding, 0..0),
@@ -167,102 +178,86 @@ impl Flat {
                 open.rows.min(if unwanted > 0 { unwanted.min(crate::BATCH_ROWS) } else { start + rows - self.reached });
             let nulls = open.levels.as_mut().map_or(Ok(None), |levels| levels.nulls(count))?;
             let present = count - nulls.as_ref().map_or(0, NullBuffer::null_count);
-            match &mut open.values {
-                Encoded::Codes(codes) if unwanted > 0 => codes.skip(present)?,
-                Encoded::Codes(codes) => {
-                    let codes = codes.codes(present)?;
-                    let size =
-                        self.dictionary.as_ref().map_or(0, |dictionary| dictionary.len()).min(i32::MAX as usize) as u32;
-                    // A code that is too great has its top bit set, or sets it here.
-                    if codes.iter().fold(0, |all, code| all | code | size.wrapping_sub(1).wrapping_sub(*code)) >> 31
-                        != 0
-                    {
-                        return Err(refused("a code is not in the dictionary"));
-                    }
-                    let spread = |nulls: &NullBuffer| {
-                        Vec::from_iter(indexes(nulls).map(|index| codes.get(index as usize).copied().unwrap_or(0)))
-                    };
-                    self.parts
-                        .push(Part::Coded(UInt32Array::new(nulls.as_ref().map(spread).unwrap_or(codes).into(), nulls)));
-                }
-                Encoded::Plain(plain) => {
-                    let values = plain.take(present, &self.shape)?;
-                    self.parts.extend((unwanted == 0).then_some(Part::Plain { values, rows: count, nulls }));
-                }
-            }
+            let stored = match &mut open.values {
+                Encoded::Codes(codes) => Stored::Coded(codes.codes(present)?),
+                Encoded::Plain(plain) => Stored::Plain(plain.take(present, &self.shape)?),
+            };
+            self.parts.extend((unwanted == 0).then_some(Part { stored, rows: count, nulls }));
             (open.rows, self.reached) = (open.rows - count, self.reached + count);
-        }
-        if self.parts.len() > 1 {
-            let codes = self
-                .parts
-                .iter()
-                .map(|part| if let Part::Coded(codes) = part { Some(codes as &dyn Array) } else { None });
-            if let Some(codes) = codes.collect::<Option<Vec<_>>>() {
-                self.parts = vec![Part::Coded(concat(&codes)?.to_data().into())];
-            }
         }
         Ok(())
     }
 
-    fn dictionary(&mut self, convert: &Convert) -> Result<ArrayRef> {
-        let stored = self.dictionary.take().unwrap_or_else(|| arrow::array::new_empty_array(&self.shape.ty));
-        let converted = if std::mem::replace(&mut self.is_converted, true) { stored } else { convert(&stored)? };
-        Ok(self.dictionary.insert(converted).clone())
-    }
-
-    pub fn coded(&mut self, convert: &Convert) -> Result<Option<(ArrayRef, UInt32Array)>> {
-        let [Part::Coded(codes)] = &self.parts[..] else { return Ok(None) };
-        let codes = codes.clone();
-        Ok(Some((self.dictionary(convert)?, codes)))
-    }
-
-    pub fn column(&mut self, wanted: Option<&UInt32Array>, convert: &Convert) -> Result<ArrayRef> {
-        let is_coded = self.parts.iter().any(|part| matches!(part, Part::Coded(_)));
-        let dictionary = is_coded.then(|| self.dictionary(convert)).transpose()?;
-        let decode = |part: &Part, wanted: Option<&UInt32Array>| match (part, &dictionary, wanted) {
-            (Part::Coded(codes), Some(dictionary), None) => Ok(take(dictionary, codes, None)?),
-            (Part::Coded(codes), Some(dictionary), Some(wanted)) => {
-                Ok(take(dictionary, &take(codes, wanted, None)?, None)?)
-            }
-            (Part::Coded(_), None, _) => Err(cut_short()),
-            (Part::Plain { values, nulls: None, .. }, _, _) => {
-                convert(&values.array(&self.shape, wanted.map(|it| &it.values()[..]), None)?)
-            }
-            (Part::Plain { values, nulls: Some(nulls), .. }, _, _) => {
-                let (mut picks, mut nulls) = (Vec::from_iter(indexes(nulls)), nulls.clone());
-                if let Some(wanted) = wanted.map(UInt32Array::values) {
-                    picks = wanted.iter().map(|row| picks[*row as usize]).collect();
-                    nulls = BooleanBuffer::collect_bool(wanted.len(), |index| nulls.is_valid(wanted[index] as usize))
-                        .into();
-                }
-                convert(&values.array(&self.shape, Some(&picks), Some(nulls))?)
-            }
-        };
-        if let [only] = &self.parts[..] {
-            return decode(only, wanted);
-        }
+    /// Calls `read` with each part and the places of its wanted rows, and joins what it gives.
+    fn each_part(
+        &self,
+        wanted: Option<&UInt32Array>,
+        read: impl Fn(&Stored, Option<&[u32]>, Option<NullBuffer>) -> Result<ArrayRef>,
+    ) -> Result<ArrayRef> {
         let (mut arrays, mut start) = (Vec::new(), 0);
         for part in &self.parts {
-            let end = start
-                + match part {
-                    Part::Coded(codes) => codes.len(),
-                    Part::Plain { rows, .. } => *rows,
-                } as u32;
-            let within = |all: &UInt32Array| {
-                all.values().iter().filter(|row| (start..end).contains(row)).map(|row| row - start).collect()
+            let end = start + part.rows as u32;
+            let within = |all: &[u32]| {
+                let [from, to] = [start, end].map(|row| all.partition_point(|other| *other < row));
+                Vec::from_iter(all[from..to].iter().map(|row| row - start))
             };
-            arrays.push(decode(part, wanted.map(within).as_ref())?);
+            let places = places(part.nulls.as_ref(), wanted.map(|rows| within(rows.values())).as_deref());
+            let nulls = places.as_ref().and_then(|places| places.nulls().cloned());
+            arrays.push(read(&part.stored, places.as_ref().map(|places| &places.values()[..]), nulls)?);
             start = end;
         }
         Ok(concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)))?)
+    }
+
+    fn codes(&self, codes: &Codes, places: Option<&[u32]>, nulls: Option<NullBuffer>) -> Result<UInt32Array> {
+        let (found, last) = (codes.at(places), (self.dictionary.length.min(i32::MAX as usize) as u32).wrapping_sub(1));
+        // A code that is too great has its top bit set, or sets it here.
+        if codes.count > 0 && found.iter().fold(0, |all, code| all | code | last.wrapping_sub(*code)) >> 31 != 0 {
+            return Err(refused("a code is not in the dictionary"));
+        }
+        Ok(UInt32Array::new(found, nulls))
+    }
+
+    /// The dictionary in the table's type, unless that is more work than to take these rows from the file's.
+    fn converted(&mut self, wanted: Option<&UInt32Array>, convert: &Convert) -> Result<Option<ArrayRef>> {
+        let dictionary = &mut self.dictionary;
+        dictionary.asked += wanted.map_or(self.parts.iter().map(|part| part.rows).sum(), UInt32Array::len);
+        if dictionary.converted.is_none() && (1..=dictionary.asked).contains(&dictionary.length) {
+            dictionary.converted = Some(convert(&dictionary.values.array(&self.shape, None, None)?)?);
+        }
+        Ok(dictionary.converted.clone())
+    }
+
+    pub fn coded(
+        &mut self,
+        wanted: Option<&UInt32Array>,
+        convert: &Convert,
+    ) -> Result<Option<(ArrayRef, UInt32Array)>> {
+        let is_coded = self.parts.iter().all(|part| matches!(part.stored, Stored::Coded(_)));
+        let Some(dictionary) = is_coded.then(|| self.converted(wanted, convert)).transpose()?.flatten() else {
+            return Ok(None);
+        };
+        let codes = self.each_part(wanted, |stored, places, nulls| match stored {
+            Stored::Coded(codes) => Ok(Arc::new(self.codes(codes, places, nulls)?)),
+            Stored::Plain(_) => Err(cut_short()),
+        })?;
+        Ok(Some((dictionary, codes.to_data().into())))
+    }
+
+    pub fn column(&mut self, wanted: Option<&UInt32Array>, convert: &Convert) -> Result<ArrayRef> {
+        let is_coded = self.parts.iter().any(|part| matches!(part.stored, Stored::Coded(_)));
+        let is_direct = self.shape.is_native() && self.dictionary.length > SMALL_DICTIONARY;
+        let converted = (is_coded && !is_direct).then(|| self.converted(wanted, convert)).transpose()?.flatten();
+        self.each_part(wanted, |stored, places, nulls| match (stored, &converted) {
+            (Stored::Plain(values), _) => convert(&values.array(&self.shape, places, nulls)?),
+            (Stored::Coded(codes), Some(converted)) => Ok(take(converted, &self.codes(codes, places, nulls)?, None)?),
+            (Stored::Coded(codes), None) => {
+                let (_, codes, nulls) = self.codes(codes, places, nulls)?.into_parts();
+                convert(&self.dictionary.values.array(&self.shape, Some(&codes), nulls)?)
+            }
+        })
     }
 }
 
 /// From the file's type to the table's.
 pub(super) type Convert<'a> = dyn Fn(&ArrayRef) -> Result<ArrayRef> + 'a;
-
-/// For each row, how many values that are not NULL come before it.
-fn indexes(nulls: &NullBuffer) -> impl Iterator<Item = u32> {
-    let mut before = 0;
-    (0..nulls.len()).map(move |row| (before, before += u32::from(nulls.is_valid(row))).0)
-}

@@ -11,6 +11,7 @@ mod cursor;
 mod flat;
 mod hybrid;
 mod pages;
+mod places;
 mod plain;
 mod read;
 mod runs;

@@ -38,6 +38,11 @@ impl Shape {
         };
         Some(Self { width, is_big_endian: leaf.physical_type() == Physical::FIXED_LEN_BYTE_ARRAY, ty: ty.clone() })
     }
+
+    /// Whether a value needs only to be loaded.
+    pub fn is_native(&self) -> bool {
+        self.width.is_some() && !self.is_big_endian
+    }
 }
 
 /// The values of a page that are still to come.
@@ -85,6 +90,10 @@ fn gather<S, T: Default>(all: &[S], picks: Option<&[u32]>, value: impl Fn(&S) ->
 }
 
 impl Values {
+    pub fn none(shape: &Shape) -> Self {
+        if shape.width.is_some() { Self::Fixed(Bytes::new()) } else { Self::Sized(Bytes::new(), vec![0]) }
+    }
+
     pub fn array(&self, shape: &Shape, picks: Option<&[u32]>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
         use DataType::*;
         fn array<T: ArrowPrimitiveType>(values: Vec<T::Native>, nulls: Option<NullBuffer>, ty: &DataType) -> ArrayRef {

@@ -72,8 +72,12 @@ fn start(group: &RowGroupMetaData) -> i64 {
 }
 
 fn belongs(group: &RowGroupMetaData, split: &Split) -> bool {
-    let middle = start(group).saturating_add(group.compressed_size() / 2) as u64;
-    (split.start..split.end).contains(&middle.min(split.file.size - 1))
+    // Every split asks this of every group, so it looks only at the first column and the last.
+    let end = group.columns().last().map_or(0, |last| last.data_page_offset().saturating_add(last.compressed_size()));
+    let is_in_order = (0..end).contains(&start(group));
+    let middle =
+        start(group).saturating_add(if is_in_order { end - start(group) } else { group.compressed_size() } / 2);
+    (split.start..split.end).contains(&(middle as u64).min(split.file.size - 1))
 }
 
 /// For each of the split's rows, where its row group starts.

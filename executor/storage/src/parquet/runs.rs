@@ -1,7 +1,8 @@
 //! Reading the hybrid of run lengths and bit packing.
 
-use arrow::array::BooleanBufferBuilder;
-use arrow::buffer::NullBuffer;
+use std::cell::OnceCell;
+
+use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
 
@@ -21,6 +22,7 @@ pub(super) struct Runs {
     run: Run,
 }
 
+#[derive(Clone, Copy)]
 enum Run {
     Repeated(u32),
     /// From this bit on.
@@ -36,6 +38,7 @@ impl Runs {
     }
 
     /// Up to `most` values of one run.
+    #[inline(always)]
     fn some(&mut self, most: usize) -> Result<(usize, Run)> {
         while self.left == 0 {
             let mut rest = self.bytes.get(self.next..).ok_or_else(cut_short)?;
@@ -65,45 +68,104 @@ impl Runs {
 
     /// Definition levels of one bit. None if no value is NULL.
     pub fn nulls(&mut self, rows: usize) -> Result<Option<NullBuffer>> {
-        let mut present = BooleanBufferBuilder::new(0);
-        while present.len() < rows {
-            match self.some(rows - present.len())? {
-                (count, Run::Repeated(1)) if count == rows => return Ok(None),
-                (count, Run::Repeated(value)) => present.append_n(count, value != 0),
-                (count, Run::Packed(bit)) => present.append_packed_range(bit..bit + count, &self.bytes),
+        /// So many bits, shifted by up to seven, fit a word.
+        const STEP: usize = 56;
+        let (mut flags, mut done, mut open) = (Vec::new(), 0, 0u64);
+        while done < rows {
+            let (count, run) = self.some(rows - done)?;
+            if count == rows && matches!(run, Run::Repeated(1)) {
+                return Ok(None);
+            }
+            flags.resize(rows / 8 + 8, 0u8);
+            for start in (0..count).step_by(STEP) {
+                let (length, shift) = (STEP.min(count - start), done % 8);
+                let bits = match run {
+                    Run::Repeated(value) => u64::from(value != 0).wrapping_neg(),
+                    Run::Packed(bit) => word_at(&self.bytes, bit + start),
+                };
+                // `open` has the bits of the byte that is not yet full.
+                open |= (bits & ((1 << length) - 1)) << shift;
+                flags[done / 8..][..8].copy_from_slice(&open.to_le_bytes());
+                (open, done) = (open >> ((shift + length) & !7), done + length);
             }
         }
-        Ok(Some(NullBuffer::new(present.finish())).filter(|nulls| nulls.null_count() > 0))
+        Ok(Some(NullBuffer::new(BooleanBuffer::new(flags.into(), 0, rows))).filter(|nulls| nulls.null_count() > 0))
     }
 
-    pub fn codes(&mut self, count: usize) -> Result<Vec<u32>> {
-        let mut codes = Vec::with_capacity(count);
-        while codes.len() < count {
-            match self.some(count - codes.len())? {
-                (count, Run::Repeated(value)) => codes.resize(codes.len() + count, value),
-                (count, Run::Packed(bit)) => unpack(&self.bytes, bit, self.width, count, &mut codes),
-            }
+    pub fn codes(&mut self, count: usize) -> Result<Codes> {
+        let (mut runs, mut done) = (Vec::new(), 0);
+        while done < count {
+            let (length, run) = self.some(count - done)?;
+            runs.push((length, run));
+            done += length;
         }
-        Ok(codes)
-    }
-
-    pub fn skip(&mut self, mut count: usize) -> Result<()> {
-        while count > 0 {
-            count -= self.some(count)?.0;
-        }
-        Ok(())
+        Ok(Codes { bytes: self.bytes.clone(), width: self.width, count, runs, all: OnceCell::new() })
     }
 }
 
+/// Some of a page's codes, which are unpacked only as they are asked for.
+pub(super) struct Codes {
+    bytes: Bytes,
+    width: usize,
+    pub count: usize,
+    runs: Vec<(usize, Run)>,
+    all: OnceCell<ScalarBuffer<u32>>,
+}
+
+impl Codes {
+    fn all(&self) -> &ScalarBuffer<u32> {
+        self.all.get_or_init(|| {
+            let mut codes = Vec::with_capacity(self.count);
+            for (count, run) in &self.runs {
+                match run {
+                    Run::Repeated(value) => codes.resize(codes.len() + count, *value),
+                    Run::Packed(bit) => unpack(&self.bytes, *bit, self.width, *count, &mut codes),
+                }
+            }
+            codes.into()
+        })
+    }
+
+    /// Those at some places, which are in order, or all. Past the last, a code is 0.
+    pub fn at(&self, places: Option<&[u32]>) -> ScalarBuffer<u32> {
+        let Some(mut places) = places else { return self.all().clone() };
+        if 4 * places.len() > self.count || self.all.get().is_some() {
+            let all: &[u32] = self.all();
+            return places.iter().map(|place| all.get(*place as usize).copied().unwrap_or(0)).collect();
+        }
+        let (wanted, mut codes, mut first) = (places.len(), Vec::with_capacity(places.len()), 0);
+        for (count, run) in &self.runs {
+            while let [place, rest @ ..] = places
+                && (*place as usize) < first + count
+            {
+                codes.push(match run {
+                    Run::Repeated(value) => *value,
+                    Run::Packed(bit) => code_at(&self.bytes, bit + (*place as usize - first) * self.width, self.width),
+                });
+                places = rest;
+            }
+            first += count;
+        }
+        codes.resize(wanted, 0);
+        codes.into()
+    }
+}
+
+/// The 57 or more bits from that one on.
+#[inline(always)]
+fn word_at(bytes: &[u8], bit: usize) -> u64 {
+    let rest = &bytes[bit / 8..];
+    let last = || rest.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
+    rest.first_chunk().map_or_else(last, |word| u64::from_le_bytes(*word)) >> (bit % 8)
+}
+
+#[inline(always)]
+fn code_at(bytes: &[u8], bit: usize, width: usize) -> u32 {
+    (word_at(bytes, bit) & ((1 << width) - 1)) as u32
+}
+
 fn unpack(bytes: &[u8], mut bit: usize, width: usize, mut count: usize, out: &mut Vec<u32>) {
-    let one = |bit: usize| {
-        let rest = &bytes[bit / 8..];
-        let word = rest.first_chunk().map_or_else(
-            || rest.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
-            |it| u64::from_le_bytes(*it),
-        );
-        (word >> (bit % 8) & ((1 << width) - 1)) as u32
-    };
+    let one = |bit: usize| code_at(bytes, bit, width);
     while count > 0 && !bit.is_multiple_of(8) {
         out.push(one(bit));
         (bit, count) = (bit + width, count - 1);
