@@ -9,6 +9,7 @@ pub mod error;
 pub mod events;
 pub mod partition;
 pub mod queues;
+pub mod secrets;
 pub mod settings;
 pub mod statistics;
 pub mod types;

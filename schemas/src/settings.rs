@@ -2,11 +2,11 @@
 //!
 //! `set` takes any other key too, and only echoes it, unless it starts with `skep.`.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::time::Duration;
 
+use crate::secrets::{is_secret, without_logins};
 use crate::{Error, Result};
 
 /// A declared setting, whose value is a `T`.
@@ -237,61 +237,6 @@ const INERT_DEFAULTS: &[(&str, &str)] = &[
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     values: BTreeMap<String, String>,
-}
-
-/// What stands in a secret's place.
-pub const HIDDEN: &str = "(hidden)";
-
-/// Whether a key's name says that its value is a credential, as `fs.s3a.secret.key` does.
-pub fn is_secret(key: &str) -> bool {
-    let key = key.to_ascii_lowercase();
-    [
-        "password",
-        "passwd",
-        "secret",
-        "token",
-        "credential",
-        "access.key",
-        "access_key",
-        "accesskey",
-        "account.key",
-        "encryption.key",
-        "private.key",
-        "private_key",
-        "api.key",
-        "api_key",
-        "apikey",
-    ]
-    .iter()
-    .any(|word| key.contains(word))
-}
-
-/// `text` with the passwords in its URLs hidden: `s3a://KEY:PASSWORD@bucket` and `jdbc:db://host?password=PASSWORD`.
-pub fn without_logins(text: &str) -> Cow<'_, str> {
-    fn url(url: &str) -> String {
-        // A secret key of S3 can have a slash, but no port follows it.
-        let is_port = |rest: &str| rest.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
-        let login = url.split_once(':').filter(|(user, rest)| !user.contains(['/', '[']) && !is_port(rest));
-        let url = match login.and_then(|(user, rest)| Some((user, rest.split_once('@')?.1))) {
-            Some((user, host)) => format!("{user}:{HIDDEN}@{host}"),
-            None => url.to_owned(),
-        };
-        let ends = ['?', '&', ';'];
-        let parameter = |(index, part): (usize, &str)| match part.split_once('=') {
-            Some((key, value)) if index > 0 && is_secret(key) => {
-                format!("{key}={HIDDEN}{}", value.trim_start_matches(|c| !ends.contains(&c)))
-            }
-            _ => part.to_owned(),
-        };
-        url.split_inclusive(ends).enumerate().map(parameter).collect()
-    }
-    let Some((first, rest)) = text.split_once("://") else { return text.into() };
-    let mut shown = first.to_owned();
-    for piece in rest.split("://") {
-        let end = piece.find(|c: char| c.is_whitespace() || "'\"`".contains(c)).unwrap_or(piece.len());
-        shown.extend(["://", &url(&piece[..end]), &piece[end..]]);
-    }
-    shown.into()
 }
 
 fn canonical(key: &str) -> &str {

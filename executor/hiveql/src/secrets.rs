@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use logos::Logos;
-use skep_schemas::settings::{HIDDEN, is_secret, without_logins};
+use skep_schemas::secrets::{HIDDEN, is_secret, without_logins};
 use skep_schemas::{Error, ErrorKind};
 
 use crate::lexer::Kind;

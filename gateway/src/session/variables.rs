@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use skep_hiveql::MAX_STATEMENT_BYTES;
-use skep_schemas::settings::{HIDDEN, SUBSTITUTE, is_secret, without_logins};
+use skep_schemas::secrets::shown;
+use skep_schemas::settings::SUBSTITUTE;
 use skep_schemas::{Error, Result, Settings};
 
 use super::Access;
@@ -71,11 +72,7 @@ impl Variables {
     /// What is printed ends up in logs. A script's own variables are shown to whoever runs it on this machine.
     fn line(&self, key: &str, value: &str) -> String {
         let is_own = self.access == Access::Local && (key.starts_with("hivevar:") || self.hive.contains_key(key));
-        match is_own {
-            true => format!("{key}={value}"),
-            false if is_secret(key) => format!("{key}={HIDDEN}"),
-            false => format!("{key}={}", without_logins(value)),
-        }
+        format!("{key}={}", if is_own { value.into() } else { shown(key, value) })
     }
 
     /// What `set key` prints.

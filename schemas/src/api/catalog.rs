@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ResultColumn, Seconds};
 use crate::catalog::{Buckets, Location, TableId};
+use crate::secrets::HoldsSecrets;
 use crate::{Properties, Table, TableKind, Version};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -63,10 +64,10 @@ impl From<&Table> for TableInfo {
             columns: table.storage.columns.iter().map(Into::into).collect(),
             partition_keys: table.partition_keys.iter().map(Into::into).collect(),
             serde: table.storage.serde.clone(),
-            serde_properties: table.storage.serde_properties.clone(),
+            serde_properties: table.storage.serde_properties.clone().without_secrets(),
             input_format: table.storage.input_format.clone(),
             buckets: table.storage.buckets.clone(),
-            properties: table.properties.clone(),
+            properties: table.properties.clone().without_secrets(),
             query: table.view.as_ref().map(|view| view.query.clone()),
         }
     }

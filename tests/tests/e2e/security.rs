@@ -377,6 +377,28 @@ fn no_secret_is_kept_or_shown() {
 }
 
 #[test]
+fn secret_properties_are_shown_nowhere_but_in_a_dump() {
+    let home = Home::new();
+    let secrets = "('jdbc.password' = 'hunter2', 'url' = 'jdbc:mysql://ann:hunter2@db')";
+    home.sql(&format!(
+        "create database d with dbproperties {secrets};
+        create table d.t (a int) partitioned by (k int); alter table d.t set tblproperties {secrets};
+        alter table d.t set serdeproperties {secrets}; alter table d.t add partition (k = 1)"
+    ));
+    let server = Server::start(&home);
+    let statements = "describe database extended d; show create database d; describe extended d.t; describe formatted d.t;
+        describe extended d.t partition (k = 1); describe formatted d.t partition (k = 1); show create table d.t;
+        show tblproperties d.t; show tblproperties d.t ('url'); select * from sys.commits; select * from sys.events;
+        select * from sys.table_params; select * from sys.serde_params; select * from sys.database_params";
+    let paths = ["databases", "databases/d", "databases/d/tables/t", "events", "diff?from=2&to=4"];
+    let answers = statements.split(';').map(|statement| home.sql(statement));
+    for shown in answers.chain(paths.map(|path| server.text(&format!("/v1/{path}")))) {
+        assert!(shown.contains("jdbc:mysql://ann:(hidden)@db") && !shown.contains("hunter2"), "{shown}");
+    }
+    assert!(home.run(&["dump"]).out.contains("'jdbc.password'='hunter2'"));
+}
+
+#[test]
 fn with_a_certificate_the_server_speaks_only_tls() {
     let home = Home::new();
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=skep -keyout key.pem -out cert.pem \

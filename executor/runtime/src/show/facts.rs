@@ -3,6 +3,7 @@
 use chrono::DateTime;
 use skep_schemas::catalog::Location;
 use skep_schemas::statistics::FileStatistics;
+use skep_schemas::secrets::{HoldsSecrets, shown};
 use skep_schemas::{Partition, Properties, Result, Table};
 use skep_storage::Layout;
 use skep_warehouse::{DataFile, PartitionRange};
@@ -31,7 +32,7 @@ pub fn contents(context: &Context, table: &Table, partition: Option<&Partition>)
 }
 
 pub fn parameters(context: &Context, table: &Table, partition: Option<&Partition>) -> Result<Properties> {
-    let mut parameters = partition.map_or(&table.properties, |partition| &partition.properties).clone();
+    let mut parameters = partition.map_or(&table.properties, |partition| &partition.properties).clone().without_secrets();
     if table.location.is_none() {
         return Ok(parameters);
     }
@@ -79,7 +80,8 @@ pub fn list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String 
 
 /// Properties as a Java map prints them.
 pub fn map(properties: &Properties) -> String {
-    format!("{{{}}}", itertools::join(properties.iter().map(|(key, value)| visible(&format!("{key}={value}"))), ", "))
+    let pairs = properties.iter().map(|(key, value)| visible(&format!("{key}={}", shown(key, value))));
+    format!("{{{}}}", itertools::join(pairs, ", "))
 }
 
 /// The number of buckets, their columns and their order, as Hive prints them.

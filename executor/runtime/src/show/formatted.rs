@@ -3,6 +3,7 @@
 use skep_functions::text;
 use skep_schemas::catalog::{Constraint, ConstraintRule};
 use skep_schemas::statistics::Bound;
+use skep_schemas::secrets::HoldsSecrets;
 use skep_schemas::{Column, HiveType, Partition, Properties, Result, Storage, Table, TableKind};
 
 use super::describe::Sheet;
@@ -73,7 +74,7 @@ fn storage(table: &Table, storage: &Storage, sheet: &mut Sheet) {
         sheet.padded(&["Skewed Values:", &list(skew.values.iter().map(list))]);
     }
     if table.kind != TableKind::View {
-        parameters("Storage Desc Params:", &storage.serde_properties, sheet);
+        parameters("Storage Desc Params:", &storage.serde_properties.clone().without_secrets(), sheet);
     }
 }
 

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 use regex::{Regex, RegexBuilder};
 use skep_hiveql::ast::{Ident, ObjectKind, PartitionSpec, Show, TableTarget};
+use skep_schemas::secrets::HoldsSecrets;
 use skep_schemas::{Error, Partition, Result, Table, TableKind, settings};
 use skep_warehouse::PartitionRange;
 
@@ -72,11 +73,11 @@ pub(crate) fn show(context: &mut Context, statement: &Show) -> Result<()> {
             context.print(&["prpt_name", "prpt_value"], &rows)
         }
         Show::CreateTable(name) => {
-            let text = create::table(&*context.table(name)?, name.database.is_some());
+            let text = create::table(&(*context.table(name)?).clone().without_secrets(), name.database.is_some());
             context.print_lines("createtab_stmt", text.lines().map(str::to_owned))
         }
         Show::CreateDatabase(name) => {
-            let text = create::database(&context.snapshot.database(&name.name)?);
+            let text = create::database(&context.snapshot.database(&name.name)?.without_secrets());
             context.print_lines("createdb_stmt", text.lines().map(str::to_owned))
         }
         Show::Functions { pattern, like } => show_functions(context, pattern.as_deref(), *like),

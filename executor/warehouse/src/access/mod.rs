@@ -19,6 +19,7 @@ use skep_schemas::access::{ADMIN, Credential, Privilege, Rule};
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::events::Commit;
 use skep_schemas::settings::WAREHOUSE_DIR;
+use skep_schemas::secrets::HoldsSecrets;
 use skep_schemas::{Database, Error, Result, Settings, Table, TableName};
 
 pub(crate) use self::judge::Judge;
@@ -144,8 +145,9 @@ impl Warehouse {
         self.caller.clone().map_or_else(unrestricted, |caller| self.catalog.standing(caller))
     }
 
-    /// The commits, with no more in each than the caller may know.
-    pub fn redact(&self, commits: Vec<Commit>) -> Result<Vec<Commit>> {
+    /// The commits, with no secrets, and no more in each than the caller may know.
+    pub fn redact(&self, mut commits: Vec<Commit>) -> Result<Vec<Commit>> {
+        commits.iter_mut().flat_map(|commit| &mut commit.events).for_each(HoldsSecrets::hide_secrets);
         match self.caller.clone() {
             Some(caller) => self.catalog.redact(caller, commits),
             None => Ok(commits),

@@ -6,6 +6,7 @@ use skep_metastore::{Metastore, View};
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::events::{Commit, Event, FileRecord, Target};
 use skep_schemas::partition::PartitionLocation;
+use skep_schemas::secrets::{HoldsSecrets, shown};
 use skep_schemas::{Column, Error, PartitionName, Properties, Result, Storage, Table, Version};
 
 use super::{Reader, Row, row};
@@ -176,7 +177,7 @@ fn partition(
 fn with_properties<const N: usize>(facts: [(&str, String); N], properties: &Properties) -> Facts {
     let properties = properties.iter().filter(|(key, _)| *key != "transient_lastDdlTime");
     let facts = facts.into_iter().map(|(label, value)| (label.to_owned(), value));
-    facts.chain(properties.map(|(key, value)| (format!("'{key}'"), value.clone()))).collect()
+    facts.chain(properties.map(|(key, value)| (format!("'{key}'"), shown(key, value).into()))).collect()
 }
 
 fn column_list(columns: &[Column]) -> String {
@@ -195,7 +196,7 @@ fn storage_facts(storage: &Storage) -> Facts {
         ("columns", column_list(&storage.columns)),
         ("serde", storage.serde.clone()),
         ("format", storage.input_format.clone()),
-        ("serde properties", json(&storage.serde_properties)),
+        ("serde properties", json(&storage.serde_properties.clone().without_secrets())),
         ("buckets", json(&storage.buckets)),
         ("skew", json(&storage.skew)),
     ];

@@ -6,6 +6,7 @@
 use sha2::{Digest as _, Sha256};
 use skep_metastore::PartitionRange;
 use skep_schemas::catalog::Location;
+use skep_schemas::secrets::shown;
 use skep_schemas::{HiveType, Partition, Properties, Result, Storage, Table, TableKind};
 use uuid::Uuid;
 
@@ -119,7 +120,7 @@ fn number(id: Uuid, partition: &[String]) -> u64 {
 }
 
 fn pairs(id: u64, properties: &Properties) -> Vec<Row> {
-    properties.iter().map(|(key, value)| row![id, key, value]).collect()
+    properties.iter().map(|(key, value)| row![id, key, &*shown(key, value)]).collect()
 }
 
 fn tables(reader: &mut Reader<'_>) -> Result<Vec<Row>> {

@@ -8,6 +8,7 @@ use actix_web::HttpResponse;
 use parking_lot::Mutex;
 use serde::Serialize;
 use skep_schemas::api::{Listing, ReadQuery, TableInfo};
+use skep_schemas::secrets::HoldsSecrets;
 use skep_schemas::{Error, Result, TableName, Version};
 use skep_warehouse::{Moment, Snapshot};
 
@@ -63,11 +64,11 @@ fn listing<T>(snapshot: &Snapshot, items: Vec<T>) -> Listing<T> {
 }
 
 pub async fn databases(call: Call) -> Reply {
-    read(call, |snapshot, _| Ok(listing(snapshot, snapshot.databases()?))).await
+    read(call, |snapshot, _| Ok(listing(snapshot, snapshot.databases()?.into_iter().map(HoldsSecrets::without_secrets).collect()))).await
 }
 
 pub async fn database(call: Call) -> Reply {
-    read(call, |snapshot, name| snapshot.database(&name.database)).await
+    read(call, |snapshot, name| Ok(snapshot.database(&name.database)?.without_secrets())).await
 }
 
 pub async fn tables(call: Call) -> Reply {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use actix_web::HttpResponse;
 use skep_schemas::api::{Listing, PartitionInfo, PartitionsQuery, WaitQuery};
 use skep_schemas::partition::unescape;
+use skep_schemas::secrets::HoldsSecrets;
 use skep_schemas::{Error, Partition, Result, Table, TableName};
 use skep_warehouse::{PartitionRange, Snapshot};
 use tokio::time::Instant;
@@ -44,7 +45,7 @@ fn describe(table: &Table, partition: Partition) -> PartitionInfo {
         name: partition.name.path(&table.partition_keys),
         location: partition.directory(table).ok(),
         values: table.partition_keys.iter().map(|key| key.name.clone()).zip(partition.name.0).collect(),
-        properties: partition.properties,
+        properties: partition.properties.without_secrets(),
         created_at: partition.created_at,
     }
 }

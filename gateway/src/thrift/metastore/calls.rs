@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::slice::from_ref;
 
-use skep_schemas::settings::is_secret;
+use skep_schemas::secrets::is_secret;
 use skep_schemas::{Error, ErrorKind, Result};
 
 use super::constraints::{self, Constraints, ForeignKey, Formula, NotNull, PrimaryKey, UniqueKey};
