@@ -9,7 +9,7 @@ use skep_functions::CallContext;
 use skep_hiveql::ast::ObjectName;
 use skep_operators::IntoSkep;
 use skep_planner::{Definitions, Planner};
-use skep_schemas::catalog::{SessionId, StatementId};
+use skep_schemas::catalog::{SessionId, StatementId, TableId};
 use skep_schemas::events::Origin;
 use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, Version, settings};
 use skep_warehouse::{Change, Committed, Snapshot, Warehouse};
@@ -77,6 +77,10 @@ pub struct Request<'a> {
 pub trait Output {
     /// Called once, before any rows, by statements that have a result.
     fn columns(&mut self, columns: &[Column]) -> Result<()>;
+    /// Told of each table that a query's rows are to come from.
+    fn source(&mut self, _table: TableId) -> Result<()> {
+        Ok(())
+    }
     fn rows(&mut self, batch: &RecordBatch) -> Result<()>;
     /// Bytes to pass on as they are, such as those of `dfs -cat`.
     fn bytes(&mut self, bytes: &[u8]) -> Result<()>;

@@ -82,6 +82,11 @@ impl Paths {
         &self.home
     }
 
+    /// Where a server keeps its requests and their rows.
+    pub fn requests(&self) -> PathBuf {
+        self.home.join("requests")
+    }
+
     pub(crate) fn state(&self) -> &Path {
         &self.state
     }

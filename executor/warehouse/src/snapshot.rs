@@ -548,7 +548,8 @@ impl Snapshot {
         self.0.temporary.as_ref().map(Self::version).unwrap_or_default()
     }
 
-    pub(crate) fn reads(&self) -> Vec<TableRead> {
+    /// What the statement has asked for the files of so far.
+    pub fn reads(&self) -> Vec<TableRead> {
         self.0.reads.list()
     }
 }

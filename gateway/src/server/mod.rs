@@ -126,11 +126,10 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
         rustix::process::Resource::Nofile,
         rustix::process::Rlimit { current: most, maximum: most },
     );
-    let home = service.warehouse.paths().home();
     let server = Arc::new(Server {
         service: service.clone(),
         sessions: Sessions::default(),
-        requests: Requests::open(&home.join("requests"))?,
+        requests: Requests::open(&service.warehouse.paths().requests())?,
         reader: rest::Reader::default(),
         traffic: rest::Traffic::default(),
         version: watch::Sender::new(service.warehouse.version()?),

@@ -255,3 +255,23 @@ fn a_request_that_leaves_changes_uncommitted_fails() {
     assert_eq!(problem["detail"], "the request left a transaction open, so it is rolled back");
     assert_eq!(home.sql("show tables"), "");
 }
+
+#[test]
+fn a_purge_erases_the_kept_rows_of_its_table_and_no_others() {
+    let home = Home::new();
+    home.sql("create table t as select 'private' a; create table u as select 'public' a; create view v as select * from t");
+    let server = Server::start(&home);
+    let scripts = ["select * from v", "select * from t; select * from u", "select * from t; use default"];
+    let [purged, other, _] = scripts.map(|sql| server.submit(sql)).map(|path| (server.end_of(&path), path).1);
+    assert_eq!(server.get(&format!("{purged}/result")).1["rows"], json!([["private"]]));
+    drop(server);
+    home.sql("drop table t purge");
+
+    let server = Server::start(&home);
+    assert_eq!(server.get(&purged).1["state"], "succeeded");
+    assert_eq!(server.get(&format!("{purged}/result")).0, 404);
+    assert_eq!(server.get(&format!("{other}/result")).1["rows"], json!([["public"]]));
+    for file in std::fs::read_dir(home.path().join(".skep/requests")).unwrap() {
+        assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("private"));
+    }
+}

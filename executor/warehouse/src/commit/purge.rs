@@ -7,7 +7,7 @@ use skep_schemas::events::{Commit, Digest, Event, Target};
 use skep_schemas::{PartitionName, Result, Table};
 
 use super::Plan;
-use crate::ATTACHED_STATISTICS;
+use crate::{ATTACHED_STATISTICS, results};
 
 impl Plan<'_> {
     pub(super) fn purge(&mut self, table: &Table, partitions: Option<&[PartitionName]>) -> Result<()> {
@@ -70,6 +70,9 @@ impl Plan<'_> {
             records.extend(log.side_record(&text)?.map(|_| text));
         }
         let (files, records) = (Vec::from_iter(files), Vec::from_iter(records.difference(&in_use).cloned()));
+        if !self.is_rehearsal {
+            results::erase(&self.holder.paths, table.id)?;
+        }
         if !self.is_rehearsal && partitions.is_none() {
             let mut failures = log.failures(i64::MAX, usize::MAX)?;
             let is_in_name = |c: char| c.is_alphanumeric() || c == '_';

@@ -91,7 +91,7 @@ impl Receipts {
     }
 
     pub fn rows(&self, id: Uuid) -> PathBuf {
-        self.folder.join(format!("{id}.arrow"))
+        skep_warehouse::rows_file(&self.folder, id)
     }
 
     pub fn load(&self, id: Uuid) -> Result<Option<Receipt>> {
@@ -111,7 +111,7 @@ impl Receipts {
             if receipt.has_rows_file && receipt.status.state != State::Succeeded {
                 unless_missing(fs::remove_file(&rows))?;
             } else if receipt.has_rows_file && sync {
-                File::open(&rows)?.sync_data()?;
+                unless_missing(File::open(&rows).and_then(|rows| rows.sync_data()))?;
             }
             if sync {
                 file.as_file().sync_data()?;

@@ -6,8 +6,9 @@ use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use skep_hiveql::MAX_STATEMENT_BYTES;
 use skep_runtime::Output;
 use skep_schemas::api::State;
+use skep_schemas::catalog::TableId;
 use skep_schemas::{Column, Error, HiveType, Result, Version};
-use skep_warehouse::Warehouse;
+use skep_warehouse::{Sources, Warehouse};
 
 use super::{Order, Receipt, Request};
 use crate::server::results::{Shape, Spool};
@@ -21,6 +22,7 @@ pub struct Recorder<'a> {
     is_terminal: bool,
     spool: Option<Spool>,
     shape: Shape,
+    sources: Sources,
     /// The unfinished line of what comes as bytes, such as the output of `dfs`, and becomes a row for each line.
     line: Vec<u8>,
 }
@@ -28,11 +30,13 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(request: &'a Request, order: &Order) -> Self {
         let (room, is_terminal) = (order.room, order.is_terminal);
-        Self { request, room, is_terminal, spool: None, shape: Shape::default(), line: Vec::new() }
+        let (spool, shape, sources, line) = Default::default();
+        Self { request, room, is_terminal, spool, shape, sources, line }
     }
 
     pub fn finish(self, warehouse: &Warehouse) -> Result<()> {
         self.spool.map_or(Ok(()), Spool::finish)?;
+        self.sources.catch_up(&self.request.rows)?;
         let version = self.request.receipt.lock().status.version;
         let version = version.map_or_else(|| warehouse.version(), Ok)?;
         let mut receipt = self.request.receipt.lock();
@@ -80,6 +84,10 @@ impl Output for Recorder<'_> {
         Ok(())
     }
 
+    fn source(&mut self, table: TableId) -> Result<()> {
+        if self.request.is_kept { self.sources.mark(&self.request.rows, table) } else { Ok(()) }
+    }
+
     fn rows(&mut self, batch: &RecordBatch) -> Result<()> {
         self.spool(batch.columns(), batch.num_rows())
     }
@@ -113,7 +121,11 @@ impl Output for Recorder<'_> {
 
 impl Client for Recorder<'_> {
     fn begin(&mut self, started: &Started) {
-        self.spool = None;
+        // The rows of the statement before are of no more use, and no purge would find them.
+        if self.spool.take().is_some() {
+            let _ = std::fs::remove_file(&self.request.rows);
+        }
+        self.sources.clear();
         self.line.clear();
         self.shape = Shape::of(started);
         *self.request.usage.lock() = Some(started.request.usage.clone());

@@ -136,7 +136,7 @@ impl Cursor {
         }
         if offset < end {
             let opened = File::open(path).map_err(|cause| match cause.kind() {
-                std::io::ErrorKind::NotFound => Error::not_found("the result has expired"),
+                std::io::ErrorKind::NotFound => Error::not_found("the result has expired, or its table was purged"),
                 _ => Error::io("read", path, cause),
             })?;
             let reader = FileReaderBuilder::new().with_max_footer_fb_depth(4 * MAX_DEPTH).build(BufReader::new(opened));
