@@ -32,7 +32,7 @@ pub use transactions::erases;
 
 use crate::context::Context;
 use crate::executors::Executors;
-use crate::queues::Registry;
+use crate::queues::{Label, Registry};
 
 /// How often a statement that loses to concurrent commits is run again.
 const MOST_ATTEMPTS: usize = 100;
@@ -64,7 +64,7 @@ impl Engine {
         output: &mut dyn Output,
     ) -> Result<Version> {
         session.admit(statement)?;
-        let _listed = self.registry.list(session, request);
+        let _listed = self.registry.list(Label::new(session, request), &request.usage, &request.cancel);
         let mut attempt = 1;
         loop {
             let mut context = Context::new(self, session, request, output)?;

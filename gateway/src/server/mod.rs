@@ -145,6 +145,10 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
         let [terminate, interrupt] =
             [SignalKind::terminate(), SignalKind::interrupt()].map(|kind| signal(kind).map_err(failed));
         let (terminate, interrupt, mut news) = (terminate?, interrupt?, Vec::new());
+        if let Some(commands) = service.engine.listen(service.warehouse.paths())? {
+            let service = service.clone();
+            tokio::spawn(async move { service.engine.lend(commands).await });
+        }
         let doors = [rest::listen(&server, &mut news)?, thrift::listen(&server, &mut news)?];
         // Every port is open before the first is told of.
         log(&news.join("\n"));

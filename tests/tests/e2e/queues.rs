@@ -1,6 +1,7 @@
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::home::Home;
+use crate::home::{Home, Ran};
 use crate::server::{ENDLESS, Server, eventually};
 
 fn configure(home: &Home, name: &str, text: &str) {
@@ -49,13 +50,57 @@ fn a_statement_keeps_to_its_queues_memory_and_its_bytes_are_counted() {
     home.sql("create table t as select 'abc' a");
     let server = Server::start(&home);
     let numbers = "(select posexplode(split(space(99999), ' ')) as (n, s))";
-    let sql = format!("select count(*) from {numbers} a join {numbers} b on a.n = b.n");
+    // One list cannot spill.
+    let sql = format!("select size(collect_list(concat(n, space(100)))) from {numbers} a");
     let settings = json!({ "mapreduce.job.queuename": "small", "skep.memory.limit": "1GB" });
     let (_, problem) = server.post("/v1/statements", json!({ "sql": sql, "settings": settings }));
     assert_eq!(problem["hint"], "the queue small grants each statement 1 MiB", "{problem}");
+    assert!(home.run(&["--hiveconf", "tez.queue.name=small", "-e", &sql]).err.contains("grants each statement 1 MiB"));
     assert_eq!(server.rows(&sql), json!([[100000]]));
     server.rows("select * from t");
     assert_eq!(account(&server, "bytes"), 4);
+}
+
+#[test]
+fn a_command_waits_in_the_servers_queue_and_is_listed_counted_and_killed_there() {
+    let home = Home::new();
+    configure(&home, "queues.json", r#"{"queues": {"default": {"running": 1, "waiting": 1, "cap": 10}}}"#);
+    let server = Server::start(&home);
+    let start = |sql| home.command(&["-S", "-e", sql]).env("HADOOP_USER_NAME", "admin").spawn().unwrap();
+    let endless = start(ENDLESS);
+    eventually(|| (account(&server, "cpu_seconds").as_f64() > Some(0.0)).then_some(()));
+    let second = start("select 2; select 3");
+    eventually(|| (account(&server, "waiting") == 1).then_some(()));
+    assert!(home.run(&["-e", "select 4"]).err.contains("the queue default is full"));
+    assert_eq!(server.post("/v1/statements", json!({ "sql": "select 5" })).0, 429);
+
+    let queries = server.rows("show queries");
+    assert_eq!([&queries[0][4], &queries[1][4], &queries[1][8]], ["running", "waiting", "select 2"]);
+    server.rows(&format!("kill query {}", queries[0][0]));
+    assert!(Ran::from(endless.wait_with_output().unwrap()).err.contains("cancelled"));
+    assert_eq!(Ran::from(second.wait_with_output().unwrap()).out, "2\n3\n");
+    assert_eq!([account(&server, "running"), account(&server, "finished")], [0, 3]);
+}
+
+#[test]
+fn neither_a_command_nor_a_server_holds_up_the_other_by_stopping() {
+    let home = Home::new();
+    configure(&home, "queues.json", r#"{"queues": {"default": {"running": 1}, "other": {}}}"#);
+    let server = Server::start(&home);
+    let start = |sql| home.command(&["-S", "-e", sql]).env("HADOOP_USER_NAME", "admin").spawn().unwrap();
+    let mut endless = start(ENDLESS);
+    eventually(|| (account(&server, "cpu_seconds").as_f64() > Some(0.0)).then_some(()));
+    kill_process(Pid::from_child(&endless), Signal::STOP).unwrap();
+    assert_eq!(server.rows("set tez.queue.name=other; select 1"), json!([[1]]));
+    endless.kill().unwrap();
+    endless.wait().unwrap();
+    assert_eq!(server.rows("select 2"), json!([[2]]));
+
+    server.see_working(&server.submit(ENDLESS));
+    let waiting = start("select 3");
+    eventually(|| (account(&server, "waiting") == 1).then_some(()));
+    drop(server);
+    assert_eq!(Ran::from(waiting.wait_with_output().unwrap()).out, "3\n");
 }
 
 #[test]
@@ -110,5 +155,6 @@ fn a_faulty_file_leaves_the_queues_as_they_were() {
         warnings.contains("the queues stay as they were") && warnings.contains("the share of default"),
         "{warnings}"
     );
+    drop(server);
     assert!(home.run(&["-e", "select 1"]).err.contains("queues.json: the queue root: the share of default is not"));
 }

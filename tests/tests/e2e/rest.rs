@@ -259,7 +259,9 @@ fn a_request_that_leaves_changes_uncommitted_fails() {
 #[test]
 fn a_purge_erases_the_kept_rows_of_its_table_and_no_others() {
     let home = Home::new();
-    home.sql("create table t as select 'private' a; create table u as select 'public' a; create view v as select * from t");
+    home.sql(
+        "create table t as select 'private' a; create table u as select 'public' a; create view v as select * from t",
+    );
     let server = Server::start(&home);
     let scripts = ["select * from v", "select * from t; select * from u", "select * from t; use default"];
     let [purged, other, _] = scripts.map(|sql| server.submit(sql)).map(|path| (server.end_of(&path), path).1);

@@ -386,7 +386,8 @@ fn secret_properties_are_shown_nowhere_but_in_a_dump() {
         alter table d.t set serdeproperties {secrets}; alter table d.t add partition (k = 1)"
     ));
     let server = Server::start(&home);
-    let statements = "describe database extended d; show create database d; describe extended d.t; describe formatted d.t;
+    let statements =
+        "describe database extended d; show create database d; describe extended d.t; describe formatted d.t;
         describe extended d.t partition (k = 1); describe formatted d.t partition (k = 1); show create table d.t;
         show tblproperties d.t; show tblproperties d.t ('url'); select * from sys.commits; select * from sys.events;
         select * from sys.table_params; select * from sys.serde_params; select * from sys.database_params";

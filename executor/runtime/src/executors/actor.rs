@@ -63,7 +63,7 @@ impl Handler<Task> for Executor {
         Box::pin(async move {
             let outcome = match stop.run_until_cancelled(work).await {
                 Some(ended) => ended.unwrap_or_else(|cause: JoinError| Err(Error::internal(cause.to_string()))),
-                None => Err(Error::cancelled("the statement was cancelled")),
+                None => Err(super::cancelled()),
             };
             let _ = results.send(outcome).await;
         })

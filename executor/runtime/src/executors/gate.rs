@@ -3,6 +3,8 @@
 //! Every future that works for a statement, those that DataFusion spawns included, passes the gate before each poll,
 //! which is about once a batch. The gate lets as many through as there are cores, in the order that [`Shares`] gives.
 //! A statement that runs alone has nothing to share, and passes without a stop.
+//!
+//! A command's plan on a [`super::loan::Loan`] has a gate of its own, with only the cores that the server lends it.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -20,7 +22,8 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::queues::{Layout, Shares, Ticket, Usage};
+use super::loan::Cores;
+use crate::queues::{Grant, Layout, Shares, Usage};
 
 /// How often the gate looks again while cores are free and only queues at their caps wait.
 const REST: Duration = Duration::from_millis(2);
@@ -38,13 +41,22 @@ struct State {
     free: usize,
     shares: Shares<(Arc<[String]>, oneshot::Sender<Turn>)>,
     will_look_again: bool,
+    borrowed: Option<Cores>,
+}
+
+impl State {
+    fn trade(&mut self) {
+        if let Some(cores) = &mut self.borrowed {
+            self.free -= cores.trade(self.free, self.shares.waiting());
+        }
+    }
 }
 
 /// The right to one poll. Dropping it lets the next future through.
-struct Turn {
+pub struct Turn {
     gate: Option<Arc<Gate>>,
     path: Arc<[String]>,
-    used: Duration,
+    pub used: Duration,
 }
 
 impl Drop for Turn {
@@ -53,6 +65,7 @@ impl Drop for Turn {
             gate.update(|state, layout, now| {
                 state.shares.charge(layout, &self.path, self.used.as_secs_f64(), now);
                 state.free += 1;
+                state.borrowed.iter_mut().for_each(|cores| cores.used += self.used);
             });
         }
     }
@@ -63,8 +76,30 @@ impl Gate {
         // It fails only if another engine of this process has set the same tracer.
         let _ = set_join_set_tracer(&Inheritance);
         let cores = cpu.metrics().num_workers();
-        let state = Mutex::new(State { free: cores, shares: Shares::new(cores), will_look_again: false });
+        let state =
+            Mutex::new(State { free: cores, shares: Shares::new(cores), will_look_again: false, borrowed: None });
         Arc::new(Self { busy: AtomicUsize::new(0), layout, cpu, opened: Instant::now(), state })
+    }
+
+    /// One that has no core until the server lends it one. The server sees to shares and caps.
+    pub fn borrowing(cpu: Handle, cores: Cores) -> Arc<Self> {
+        let gate = Self::new(cpu, Arc::default());
+        gate.update(|state, _, _| (state.free, state.borrowed) = (0, Some(cores)));
+        gate
+    }
+
+    pub fn add_borrowed_core(self: &Arc<Self>) {
+        self.update(|state, _, _| {
+            if let Some(cores) = &mut state.borrowed {
+                cores.receive();
+                state.free += 1;
+            }
+        });
+    }
+
+    /// With no server, every core is the command's.
+    pub fn stop_borrowing(self: &Arc<Self>) {
+        self.update(|state, _, _| state.free += state.borrowed.take().map_or(0, |cores| cores.lacking()));
     }
 
     /// Makes a change, and then lets through all whose turn it is.
@@ -72,6 +107,7 @@ impl Gate {
         let (layout, mut state) = (self.layout.lock().clone(), self.state.lock());
         let now = self.opened.elapsed().as_secs_f64();
         change(&mut state, &layout, now);
+        state.trade();
         while state.free > 0
             && let Some((path, waiter)) = state.shares.pop(now)
         {
@@ -83,7 +119,9 @@ impl Gate {
                 }
             }
         }
-        if state.free > 0 && !state.shares.is_empty() && !std::mem::replace(&mut state.will_look_again, true) {
+        // Some that were in line may have gone.
+        state.trade();
+        if state.free > 0 && state.shares.waiting() > 0 && !std::mem::replace(&mut state.will_look_again, true) {
             self.look_again_soon();
         }
     }
@@ -105,7 +143,8 @@ struct Holder {
     gate: Arc<Gate>,
     path: Arc<[String]>,
     priority: i8,
-    is_capped: bool,
+    /// Whether it needs turns even while it runs alone.
+    is_bound: bool,
     usage: Arc<Usage>,
     _statement: TaskTrackerToken,
 }
@@ -131,11 +170,16 @@ impl Drop for Entered {
 }
 
 impl Pass {
-    pub fn new(gate: &Arc<Gate>, ticket: &Ticket, usage: &Arc<Usage>, statement: TaskTrackerToken) -> Self {
+    pub fn new(gate: &Arc<Gate>, grant: &Grant, usage: &Arc<Usage>, statement: TaskTrackerToken) -> Self {
         gate.busy.fetch_add(1, Ordering::Relaxed);
-        let (gate, path, usage) = (gate.clone(), ticket.path.clone(), usage.clone());
-        let Ticket { priority, is_capped, .. } = *ticket;
-        Self(Arc::new(Holder { gate, path, priority, is_capped, usage, _statement: statement }))
+        let (gate, path, usage) = (gate.clone(), grant.path.clone(), usage.clone());
+        let is_bound = grant.is_capped || gate.state.lock().borrowed.is_some();
+        Self(Arc::new(Holder { gate, path, priority: grant.priority, is_bound, usage, _statement: statement }))
+    }
+
+    /// Gets in line at once, for a turn that is to be spent in another process.
+    pub fn turn(&self) -> oneshot::Receiver<Turn> {
+        self.0.turn()
     }
 
     pub fn admit<F: Future + Send + 'static>(self, future: F) -> impl Future<Output = F::Output> + Send {
@@ -187,13 +231,14 @@ impl Drop for Taken {
 
 impl Holder {
     fn line_up(&self) -> Place {
-        let Self { gate, path, priority, is_capped, .. } = self;
-        if !is_capped && gate.busy.load(Ordering::Relaxed) < 2 {
-            return Place::Away;
-        }
-        let (sender, receiver) = oneshot::channel();
+        let is_free = !self.is_bound && self.gate.busy.load(Ordering::Relaxed) < 2;
+        if is_free { Place::Away } else { Place::InLine(self.turn()) }
+    }
+
+    fn turn(&self) -> oneshot::Receiver<Turn> {
+        let (Self { gate, path, priority, .. }, (sender, receiver)) = (self, oneshot::channel());
         gate.update(|state, layout, now| state.shares.push(layout, path, *priority, (path.clone(), sender), now));
-        Place::InLine(receiver)
+        receiver
     }
 }
 

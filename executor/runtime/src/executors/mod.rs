@@ -7,10 +7,13 @@
 
 mod actor;
 mod gate;
+mod lender;
+mod loan;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use actix::{Addr, ArbiterHandle, Supervisor, System};
 use arrow::array::RecordBatch;
@@ -30,6 +33,8 @@ use tokio_util::task::TaskTracker;
 
 use self::actor::{Executor, Task};
 use self::gate::{Gate, Pass};
+use self::loan::Loan;
+use crate::queues::{Application, Ticket};
 use crate::{Engine, Queues, Request, Session, progress, spans};
 
 /// How many batches a plan may be ahead of whoever takes its rows.
@@ -40,6 +45,7 @@ const WORKER_STACK: usize = 256 << 20;
 #[derive(Default)]
 pub struct Executors {
     started: OnceLock<Result<Started>>,
+    is_server: AtomicBool,
 }
 
 type Pool = Arc<[Addr<Executor>]>;
@@ -91,7 +97,33 @@ impl Drop for Started {
     }
 }
 
+/// A plan's place in a queue, which it has until this is dropped.
+enum Place<'a> {
+    Own(Ticket<'a>),
+    Servers(Loan),
+}
+
+fn cancelled() -> Error {
+    Error::cancelled("the statement was cancelled")
+}
+
 impl Engine {
+    fn started(&self) -> Result<&Started> {
+        self.executors.started.get_or_init(|| Started::new(&self.queues)).as_ref().map_err(Clone::clone)
+    }
+
+    /// Blocks until the queue has room.
+    fn place(&self, session: &Session, request: &Request, bytes: u64) -> Result<Place<'_>> {
+        let application = Application::new(session, bytes)?;
+        if !self.executors.is_server.load(Ordering::Relaxed)
+            && let Some(loan) = Loan::ask(session, request, &application, self.started()?.cpu.handle())?
+        {
+            return Ok(Place::Servers(loan));
+        }
+        let entry = request.cancel.run_until_cancelled(self.queues.enter(&application, &request.usage));
+        futures::executor::block_on(entry).ok_or_else(cancelled)?.map(Place::Own)
+    }
+
     /// Waits for room in the session's queue, runs `roots` side by side, and passes their batches to `take` on this
     /// thread. Gives warnings. When it returns, however it does, none of the work is still going on.
     pub(crate) fn run(
@@ -103,14 +135,15 @@ impl Engine {
         mut take: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<Vec<String>> {
         let (settings, cancel, arrived) = (&session.settings, &request.cancel, SystemTime::now());
-        let ticket = self.queues.enter(session, &request.usage, cancel)?;
+        let (started, place) = (self.started()?, self.place(session, request, progress::scanned(&roots).1)?);
+        let (grant, gate) = match &place {
+            Place::Own(ticket) => (&ticket.grant, &started.gate),
+            Place::Servers(loan) => (&loan.grant, &loan.gate),
+        };
         spans::step("queue wait", arrived);
         let admitted = SystemTime::now();
-        request.usage.add(Duration::ZERO, progress::scanned(&roots).1);
-        let started =
-            self.executors.started.get_or_init(|| Started::new(&self.queues)).as_ref().map_err(Clone::clone)?;
         let execution = Arc::new(Execution::new(scratch.to_owned()));
-        let context = task_context(settings, ticket.grant, scratch, execution.clone())?;
+        let context = task_context(settings, grant.memory, scratch, execution.clone())?;
         let restore = |root| match settings.get(&settings::RESTORE_PLANS) {
             true => skep_operators::restore(root, &context).skep(),
             false => Ok(root),
@@ -122,8 +155,7 @@ impl Engine {
         let _stop_on_panic = stop.clone().drop_guard();
         let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
         let mut running = roots.len();
-        let (pool, pass) =
-            (started.pool(&ticket.queue), Pass::new(&started.gate, &ticket, &request.usage, tracker.token()));
+        let (pool, pass) = (started.pool(&grant.queue), Pass::new(gate, grant, &request.usage, tracker.token()));
         for (plan, actor) in roots.iter().zip(pool.iter().cycle()) {
             let (plan, context, pass, stop, results) =
                 (plan.clone(), context.clone(), pass.clone(), stop.clone(), sender.clone());
@@ -149,14 +181,14 @@ impl Engine {
         tracker.close();
         futures::executor::block_on(tracker.wait());
         request.usage.roots.lock().clear();
-        spans::execution(&roots, &ticket.queue, admitted);
-        if let (Err(error), Some(grant)) = (&mut outcome, ticket.grant)
+        spans::execution(&roots, &grant.queue, admitted);
+        if let (Err(error), Some(memory)) = (&mut outcome, grant.memory)
             && error.hint.as_ref().is_some_and(|hint| hint.contains(settings::MEMORY_LIMIT.key))
-            && grant != settings.get(&settings::MEMORY_LIMIT).0
+            && memory != settings.get(&settings::MEMORY_LIMIT).0
         {
-            error.hint = Some(format!("the queue {} grants each statement {} MiB", ticket.queue, grant >> 20));
+            error.hint = Some(format!("the queue {} grants each statement {} MiB", grant.queue, memory >> 20));
         }
-        outcome.map(|()| execution.strays.warning().into_iter().chain(ticket.warning.clone()).collect())
+        outcome.map(|()| execution.strays.warning().into_iter().chain(grant.warning.clone()).collect())
     }
 }
 

@@ -7,21 +7,22 @@ mod registry;
 mod shares;
 mod yarn;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use skep_schemas::api::QueueInfo;
 use skep_schemas::settings::{MEMORY_LIMIT, PRIORITY, QUEUE};
 use skep_schemas::{Error, Result};
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 
 pub use self::layout::Layout;
 use self::ledger::{Claim, Ledger};
-pub(crate) use self::registry::{Registry, kill, show_queries, show_queues};
+pub(crate) use self::registry::{Label, Registry, kill, show_queries, show_queues};
 pub use self::shares::Shares;
 use crate::Session;
 
@@ -74,18 +75,51 @@ struct Reading {
     has_been_good: bool,
 }
 
-/// A plan's place among those that run. Dropping it lets the next in.
-pub(crate) struct Ticket<'a> {
-    queues: &'a Queues,
-    number: u64,
+/// What a plan asks of the queues.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Application {
+    queue: String,
+    user: String,
+    roles: BTreeSet<String>,
+    priority: i8,
+    /// Its session's own limit, or 0.
+    memory: u64,
+    /// The size of the files that it is to scan.
+    pub bytes: u64,
+}
+
+impl Application {
+    pub fn new(Session { user, settings, warehouse, .. }: &Session, bytes: u64) -> Result<Self> {
+        let standing = warehouse.restriction().map(|_| warehouse.standing()).transpose()?;
+        Ok(Self {
+            queue: settings.get(&QUEUE),
+            user: user.clone(),
+            roles: standing.map(|standing| standing.roles).unwrap_or_default(),
+            priority: settings.get(&PRIORITY).0,
+            memory: settings.get(&MEMORY_LIMIT).0,
+            bytes,
+        })
+    }
+}
+
+/// The terms on which a plan runs.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Grant {
     pub queue: String,
     /// From the root to the user.
     pub path: Arc<[String]>,
     pub priority: i8,
-    /// The memory that the queue grants, if it has a budget.
-    pub grant: Option<u64>,
+    /// Set if the queue has a budget.
+    pub memory: Option<u64>,
     pub is_capped: bool,
     pub warning: Option<String>,
+}
+
+/// A plan's place among those that run. Dropping it lets the next in.
+pub(crate) struct Ticket<'a> {
+    queues: &'a Queues,
+    number: u64,
+    pub grant: Grant,
 }
 
 impl Drop for Ticket<'_> {
@@ -139,47 +173,31 @@ impl Queues {
         queues.into_values().collect()
     }
 
-    /// Blocks until the session's queue has room.
-    pub(crate) fn enter(
-        &self,
-        Session { user, settings, warehouse, .. }: &Session,
-        usage: &Arc<Usage>,
-        cancel: &CancellationToken,
-    ) -> Result<Ticket<'_>> {
+    /// Waits until the queue has room.
+    pub(crate) async fn enter(&self, application: &Application, usage: &Arc<Usage>) -> Result<Ticket<'_>> {
         self.reload();
         let warning = match &*self.read.lock() {
             Reading { fault: Some(fault), has_been_good: false, .. } => return Err(fault.clone()),
             Reading { fault, .. } => fault.as_ref().map(|fault| format!("the queues stay as they were: {fault}")),
         };
-        let roles =
-            warehouse.restriction().map(|_| warehouse.standing()).transpose()?.map(|it| it.roles).unwrap_or_default();
+        let Application { queue, user, roles, priority, memory: asked, bytes } = application;
         let layout = self.layout.lock().clone();
-        let (queue, priority) = (layout.resolve(&settings.get(&QUEUE), user, &roles)?, settings.get(&PRIORITY).0);
-        let asked = settings.get(&MEMORY_LIMIT).0;
-        let grant = layout.grant(&queue).map(|grant| if asked == 0 { grant } else { grant.min(asked) });
+        let (queue, priority) = (layout.resolve(queue, user, roles)?, *priority);
+        let memory = layout.grant(&queue).map(|grant| if *asked == 0 { grant } else { grant.min(*asked) });
         let (admit, admitted) = oneshot::channel();
         let claim = Claim {
             queue: queue.clone(),
-            user: user.to_owned(),
+            user: user.clone(),
             priority,
-            memory: grant.unwrap_or(0),
+            memory: memory.unwrap_or(0),
             usage: usage.clone(),
         };
         let number = self.ledger.lock().join(claim, admit, &layout)?;
         let is_capped = layout.lineage(&queue).any(|(_, limits)| limits.cap.is_some());
-        let ticket = Ticket {
-            queues: self,
-            number,
-            path: layout.path(&queue, user).into(),
-            queue,
-            priority,
-            grant,
-            is_capped,
-            warning,
-        };
-        match futures::executor::block_on(cancel.run_until_cancelled(admitted)) {
-            Some(_) => Ok(ticket),
-            None => Err(Error::cancelled("the statement was cancelled")),
-        }
+        let grant = Grant { path: layout.path(&queue, user).into(), queue, priority, memory, is_capped, warning };
+        let ticket = Ticket { queues: self, number, grant };
+        admitted.await.map_err(|cause| Error::internal(cause.to_string()))?;
+        usage.add(Duration::ZERO, *bytes);
+        Ok(ticket)
     }
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use skep_schemas::api::Account;
 use skep_schemas::catalog::{SessionId, StatementId};
 use skep_schemas::{Error, Result, settings};
@@ -20,11 +21,26 @@ const SHOWN: usize = 200;
 #[derive(Default)]
 pub struct Registry(Mutex<BTreeMap<StatementId, Running>>);
 
-struct Running {
+/// What tells one statement from another.
+#[derive(Serialize, Deserialize)]
+pub struct Label {
+    id: StatementId,
     user: String,
     session: SessionId,
     queue: String,
     text: String,
+}
+
+impl Label {
+    pub fn new(session: &Session, request: &Request) -> Self {
+        let start: String = skep_hiveql::without_secrets(request.text).chars().take(SHOWN).collect();
+        let (queue, text) = (session.settings.get(&settings::QUEUE), start.split_whitespace().join(" "));
+        Self { id: request.id, user: session.user.clone(), session: session.id, queue, text }
+    }
+}
+
+struct Running {
+    label: Label,
     started: Instant,
     usage: Arc<Usage>,
     cancel: CancellationToken,
@@ -40,35 +56,24 @@ impl Drop for Listed<'_> {
 }
 
 impl Registry {
-    pub fn list(&self, session: &Session, request: &Request) -> Listed<'_> {
-        let running = Running {
-            user: session.user.clone(),
-            session: session.id,
-            queue: session.settings.get(&settings::QUEUE),
-            text: skep_hiveql::without_secrets(request.text)
-                .chars()
-                .take(SHOWN)
-                .collect::<String>()
-                .split_whitespace()
-                .join(" "),
-            started: Instant::now(),
-            usage: request.usage.clone(),
-            cancel: request.cancel.clone(),
-        };
-        self.0.lock().insert(request.id, running);
-        Listed(self, request.id)
+    pub fn list(&self, label: Label, usage: &Arc<Usage>, cancel: &CancellationToken) -> Listed<'_> {
+        let id = label.id;
+        self.0
+            .lock()
+            .insert(id, Running { label, started: Instant::now(), usage: usage.clone(), cancel: cancel.clone() });
+        Listed(self, id)
     }
 }
 
 /// Users see and kill their own statements, and administrators all.
 fn ownership(context: &Context) -> Result<impl Fn(&Running) -> bool + use<>> {
     let (is_admin, user) = (context.session.warehouse.standing()?.is_admin, context.session.user.clone());
-    Ok(move |running: &Running| is_admin || running.user == user)
+    Ok(move |running: &Running| is_admin || running.label.user == user)
 }
 
 pub fn show_queries(context: &mut Context) -> Result<()> {
     let row = |(id, running): (&StatementId, &Running)| {
-        let Running { user, session, queue, text, started, usage, .. } = running;
+        let Running { label: Label { user, session, queue, text, .. }, started, usage, .. } = running;
         let state = if usage.is_waiting() { "waiting" } else { "running" };
         let [seconds, cpu] =
             [started.elapsed().as_secs_f64(), usage.cpu_seconds()].map(|seconds| format!("{seconds:.3}"));

@@ -93,8 +93,8 @@ impl<T> Shares<T> {
         Self { cores: cores as f64, top: Node::new(""), arrivals: 0 }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.top.waiting == 0
+    pub fn waiting(&self) -> usize {
+        self.top.waiting
     }
 
     /// `path` is from [`Layout::path`].

@@ -2,8 +2,8 @@
 
 use chrono::DateTime;
 use skep_schemas::catalog::Location;
-use skep_schemas::statistics::FileStatistics;
 use skep_schemas::secrets::{HoldsSecrets, shown};
+use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Partition, Properties, Result, Table};
 use skep_storage::Layout;
 use skep_warehouse::{DataFile, PartitionRange};
@@ -32,7 +32,8 @@ pub fn contents(context: &Context, table: &Table, partition: Option<&Partition>)
 }
 
 pub fn parameters(context: &Context, table: &Table, partition: Option<&Partition>) -> Result<Properties> {
-    let mut parameters = partition.map_or(&table.properties, |partition| &partition.properties).clone().without_secrets();
+    let mut parameters =
+        partition.map_or(&table.properties, |partition| &partition.properties).clone().without_secrets();
     if table.location.is_none() {
         return Ok(parameters);
     }

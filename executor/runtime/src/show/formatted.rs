@@ -2,8 +2,8 @@
 
 use skep_functions::text;
 use skep_schemas::catalog::{Constraint, ConstraintRule};
-use skep_schemas::statistics::Bound;
 use skep_schemas::secrets::HoldsSecrets;
+use skep_schemas::statistics::Bound;
 use skep_schemas::{Column, HiveType, Partition, Properties, Result, Storage, Table, TableKind};
 
 use super::describe::Sheet;

@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use skep_schemas::access::{ADMIN, Credential, Privilege, Rule};
 use skep_schemas::catalog::{Location, TableId};
 use skep_schemas::events::Commit;
-use skep_schemas::settings::WAREHOUSE_DIR;
 use skep_schemas::secrets::HoldsSecrets;
+use skep_schemas::settings::WAREHOUSE_DIR;
 use skep_schemas::{Database, Error, Result, Settings, Table, TableName};
 
 pub(crate) use self::judge::Judge;

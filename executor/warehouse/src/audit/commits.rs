@@ -208,7 +208,8 @@ fn commit(reader: &mut Reader<'_>, commit: &Commit) -> Result<Vec<Row>> {
 fn events(reader: &mut Reader<'_>, commit: &Commit) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (index, event) in commit.events.iter().enumerate() {
-        let json = serde_json::to_value(event.clone().without_secrets()).map_err(|cause| Error::internal(cause.to_string()))?;
+        let json = serde_json::to_value(event.clone().without_secrets())
+            .map_err(|cause| Error::internal(cause.to_string()))?;
         let (kind, detail) = json.as_object().and_then(|object| object.iter().next()).unzip();
         let (id, names) = subject(event).unzip();
         let mut place = reader.place(id, names.filter(|names| names.len() == 1).map(|names| names[0]))?;

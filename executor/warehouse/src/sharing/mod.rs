@@ -187,7 +187,8 @@ impl Catalog {
 
     fn send(&self, request: &[u8]) -> std::io::Result<Vec<u8>> {
         let idle = self.connections.lock().pop();
-        let mut stream = idle.map_or_else(|| wire::at_socket(&self.paths, |path| UnixStream::connect(path)), Ok)?;
+        let mut stream =
+            idle.map_or_else(|| self.paths.at_socket(wire::SOCKET, |path| UnixStream::connect(path)), Ok)?;
         wire::send(&mut stream, request)?;
         let reply = wire::receive(&mut stream)?;
         self.connections.lock().push(stream);

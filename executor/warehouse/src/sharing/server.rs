@@ -30,7 +30,8 @@ impl Server {
             let _ = fs::remove_file(path);
             UnixListener::bind(path)
         };
-        let listener = wire::at_socket(&paths, listen).map_err(|cause| Error::io("listen in", &paths.run(), cause))?;
+        let listener =
+            paths.at_socket(wire::SOCKET, listen).map_err(|cause| Error::io("listen in", &paths.run(), cause))?;
         let holder = RwLock::new(Some(Holder::open(&paths, &options)?));
         let server = Arc::new(Self { holder, lock, paths });
         let accepting = server.clone();
@@ -69,7 +70,7 @@ impl Server {
             let _ = holder.unsynced.lock().settle(&holder, Vec::new());
         }
         // This wakes the accepting thread, which then ends.
-        let _ = wire::at_socket(&self.paths, |path| UnixStream::connect(path).and(fs::remove_file(path)));
+        let _ = self.paths.at_socket(wire::SOCKET, |path| UnixStream::connect(path).and(fs::remove_file(path)));
         let _ = self.lock.unlock();
     }
 

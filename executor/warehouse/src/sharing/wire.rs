@@ -16,16 +16,18 @@ use crate::Paths;
 /// Raise it with any change to a message.
 const PROTOCOL: u8 = 3;
 
-const SOCKET: &str = "catalog.sock";
+pub(super) const SOCKET: &str = "catalog.sock";
 
-/// Gives `act` a path to the home's socket that fits in a socket address, however long the home's is.
-pub(super) fn at_socket<T>(paths: &Paths, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let path = paths.run().join(SOCKET);
-    if SocketAddr::from_pathname(&path).is_ok() {
-        return act(&path);
+impl Paths {
+    /// Gives `act` a path to one of the home's private sockets that fits in a socket address, however long the home's is.
+    pub fn at_socket<T>(&self, name: &str, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        let path = self.run().join(name);
+        if SocketAddr::from_pathname(&path).is_ok() {
+            return act(&path);
+        }
+        let folder = File::open(self.run())?;
+        act(Path::new(&format!("/proc/self/fd/{}/{name}", folder.as_raw_fd())))
     }
-    let folder = File::open(paths.run())?;
-    act(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
 }
 
 pub(super) fn encode(message: &impl Serialize) -> Result<Vec<u8>> {

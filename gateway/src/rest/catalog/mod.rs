@@ -64,7 +64,10 @@ fn listing<T>(snapshot: &Snapshot, items: Vec<T>) -> Listing<T> {
 }
 
 pub async fn databases(call: Call) -> Reply {
-    read(call, |snapshot, _| Ok(listing(snapshot, snapshot.databases()?.into_iter().map(HoldsSecrets::without_secrets).collect()))).await
+    read(call, |snapshot, _| {
+        Ok(listing(snapshot, snapshot.databases()?.into_iter().map(HoldsSecrets::without_secrets).collect()))
+    })
+    .await
 }
 
 pub async fn database(call: Call) -> Reply {
