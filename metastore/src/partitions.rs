@@ -67,8 +67,22 @@ impl View<'_> {
     }
 
     pub fn partitions(&self, table: TableId, range: &PartitionRange) -> Result<Partitions> {
-        let (start, end) = range.keys(table);
-        self.with_storages(self.range(&start, &end, usize::MAX)?)
+        self.partition_page(table, range, None, usize::MAX)
+    }
+
+    /// The first `limit` of those in `range` that come after a name.
+    pub fn partition_page(
+        &self,
+        table: TableId,
+        range: &PartitionRange,
+        after: Option<&PartitionName>,
+        limit: usize,
+    ) -> Result<Partitions> {
+        let (first, end) = range.keys(table);
+        let start = after.map(|name| key(table, &name.0).after()).into_iter().fold(first, Key::max);
+        let mut records: Vec<PartitionRecord> = self.range(&start, &end, limit)?;
+        records.truncate(limit);
+        self.with_storages(records)
     }
 
     /// They are in the keys, so no record is decoded.

@@ -193,8 +193,15 @@ impl Holder {
         self.view(&at).functions()
     }
 
-    pub(crate) fn partitions(&self, at: At, table: TableId, range: PartitionRange) -> Result<Partitions> {
-        self.view(&at).partitions(table, &range)
+    pub(crate) fn partitions(
+        &self,
+        at: At,
+        table: TableId,
+        range: PartitionRange,
+        after: Option<PartitionName>,
+        limit: usize,
+    ) -> Result<Partitions> {
+        self.view(&at).partition_page(table, &range, after.as_ref(), limit)
     }
 
     pub(crate) fn partition_names(&self, at: At, table: TableId, range: PartitionRange) -> Result<Vec<PartitionName>> {

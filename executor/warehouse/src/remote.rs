@@ -123,7 +123,13 @@ impl Catalog {
                     let Some(root) = table.location.as_ref().filter(|root| root.is_remote()) else { continue };
                     let at = At { head: self.head()?, ..At::default() };
                     for (name, new) in partitions {
-                        let found = self.partitions(at.clone(), table.id, PartitionRange::prefix(name.0.clone()))?;
+                        let found = self.partitions(
+                            at.clone(),
+                            table.id,
+                            PartitionRange::prefix(name.0.clone()),
+                            None,
+                            usize::MAX,
+                        )?;
                         let placed = found.records.first().map(|partition| partition.location.directory(table));
                         let directory = placed.transpose()?.unwrap_or_else(|| root.clone());
                         files.extend(

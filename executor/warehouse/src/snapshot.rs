@@ -316,8 +316,19 @@ impl Snapshot {
         if table.partition_keys.is_empty() {
             return Ok(vec![Partition::of(table, PartitionName::default(), table.created_at)]);
         }
+        self.partition_page(table, range, None, usize::MAX)
+    }
+
+    /// The first `limit` of a partitioned table's that are in `range` and come after a name.
+    pub fn partition_page(
+        &self,
+        table: &Table,
+        range: &PartitionRange,
+        after: Option<PartitionName>,
+        limit: usize,
+    ) -> Result<Vec<Partition>> {
         let owner = self.owner(table);
-        owner.0.catalog.partitions(owner.at(), table.id, range.clone())?.expand()
+        owner.0.catalog.partitions(owner.at(), table.id, range.clone(), after, limit)?.expand()
     }
 
     /// The names alone, which cost far less. An unpartitioned table has none.

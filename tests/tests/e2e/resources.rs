@@ -118,3 +118,25 @@ fn the_past_is_read_and_brought_back() {
         assert_eq!(server.rows("select count(*) from t"), json!([[rows]]), "{path}");
     }
 }
+
+#[test]
+fn pages_of_partitions_have_each_once_whatever_the_filter_passes_over() {
+    let home = Home::new();
+    let names = Vec::from_iter((100..230).flat_map(|a| ["x", "y"].map(|b| (a, b))));
+    let added = Vec::from_iter(names.iter().map(|(a, b)| format!("partition (a = {a}, b = '{b}')")));
+    home.sql(&format!(
+        "create table t (n int) partitioned by (a int, b string); alter table t add {}",
+        added.join(" ")
+    ));
+    let server = Server::start(&home);
+    for (filter, limit, ending) in [("", 7, ""), ("", 130, ""), ("&filter=b=y", 65, "y"), ("&filter=b=z", 3, "z")] {
+        let (mut listed, mut after) = (Vec::new(), Some(String::new()));
+        while let Some(from) = after {
+            let page = server.get(&format!("/v1/databases/default/tables/t/partitions?limit={limit}{filter}{from}")).1;
+            listed.extend(page["items"].as_array().unwrap().iter().map(|item| item["name"].clone()));
+            after = page["after"].as_str().map(|name| format!("&after={name}"));
+        }
+        let expected = names.iter().map(|(a, b)| format!("a={a}/b={b}")).filter(|name| name.ends_with(ending));
+        assert_eq!(listed, Vec::from_iter(expected), "{filter} {limit}");
+    }
+}

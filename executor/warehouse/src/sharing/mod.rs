@@ -78,7 +78,7 @@ calls! {
     tables(at: At, database: String) -> Vec<Table>;
     table(at: At, name: TableName) -> Option<Table>;
     functions(at: At) -> Vec<Function>;
-    partitions(at: At, table: TableId, range: PartitionRange) -> Partitions;
+    partitions(at: At, table: TableId, range: PartitionRange, after: Option<PartitionName>, limit: usize) -> Partitions;
     partition_names(at: At, table: TableId, range: PartitionRange) -> Vec<PartitionName>;
     partitions_named(at: At, table: TableId, names: Vec<PartitionName>) -> Partitions;
     directories(at: At, roots: Vec<Location>) -> Vec<Vec<LoggedDirectory>>;

@@ -6,7 +6,7 @@ use actix_web::HttpResponse;
 use skep_schemas::api::{Listing, PartitionInfo, PartitionsQuery, WaitQuery};
 use skep_schemas::partition::unescape;
 use skep_schemas::secrets::HoldsSecrets;
-use skep_schemas::{Error, Partition, Result, Table, TableName};
+use skep_schemas::{Error, Partition, PartitionName, Result, Table, TableName};
 use skep_warehouse::{PartitionRange, Snapshot};
 use tokio::time::Instant;
 
@@ -14,6 +14,9 @@ use super::{moment, table_name};
 use crate::rest::call::{Call, Reply};
 use crate::rest::events::changes;
 use crate::server::Refusal;
+
+/// The fewest partitions that are read at once, since a filter may pass over most.
+const LEAST_READ: usize = 100;
 
 /// The keys and values of a name such as `dt=2024-01-01/hour=12%3A00`.
 pub fn pairs(name: &str) -> Result<Vec<(String, String)>> {
@@ -62,24 +65,27 @@ fn page(
     }
     query.filter.iter().filter(|_| is_whole).try_for_each(|name| whole(&table, name).map(drop))?;
     let wanted = values(&table, query.filter.as_deref())?;
-    let after = query.after.as_ref().map(|name| whole(&table, name)).transpose()?;
+    let mut after = query.after.as_ref().map(|name| whole(&table, name).map(PartitionName)).transpose()?;
     let prefix: Vec<_> = wanted.iter().map_while(Clone::clone).collect();
     if prefix.len() == wanted.len() && (query.from.is_some() || query.to.is_some()) {
         return Err(Error::invalid("`filter` leaves no key for `from` and `to`"));
     }
-    let resumed = after.as_ref().and_then(|after| after.strip_prefix(prefix.as_slice())?.first().cloned());
-    let range = PartitionRange { prefix, from: query.from.clone().max(resumed), to: query.to.clone() };
+    let range = PartitionRange { prefix, from: query.from.clone(), to: query.to.clone() };
     let matches = |partition: &Partition| {
-        after.as_ref().is_none_or(|after| partition.name.0 > *after)
-            && partition
-                .name
-                .0
-                .iter()
-                .zip(&wanted)
-                .all(|(value, wanted)| wanted.as_ref().is_none_or(|wanted| wanted == value))
+        partition.name.0.iter().zip(&wanted).all(|(value, wanted)| wanted.as_ref().is_none_or(|wanted| wanted == value))
     };
-    let mut found = snapshot.partitions(&table, &range)?.into_iter().filter(matches);
-    let limit = query.limit.unwrap_or(1000).clamp(1, 10_000) as usize;
+    let (limit, mut found) = (query.limit.unwrap_or(1000).clamp(1, 10_000) as usize, Vec::new());
+    // One more than the page holds shows that there is a next.
+    let step = (limit + 1).max(LEAST_READ);
+    while found.len() <= limit {
+        let read = snapshot.partition_page(&table, &range, after, step)?;
+        after = read.get(step - 1).map(|last| last.name.clone());
+        found.extend(read.into_iter().filter(matches));
+        if after.is_none() {
+            break;
+        }
+    }
+    let mut found = found.into_iter();
     let items: Vec<_> = found.by_ref().take(limit).map(|partition| describe(&table, partition)).collect();
     let after = found.next().and(items.last()).map(|last| last.name.clone());
     Ok(Listing { version: snapshot.version(), items, after })
