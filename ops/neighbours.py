@@ -6,6 +6,7 @@ ops/neighbours.py --bin target/release/skep [PART ...]
 fuzz     schemathesis finds no 5xx
 viewer   playwright and chromium send a statement from /v1/docs, and leave a screenshot
 airflow  airflow runs ops/airflow, with a load that has to be retried
+otlp     otelcol, the OpenTelemetry Collector, gets the spans and the metrics of a statement
 
 Each part has a server of its own, on loopback and in a temporary home. The user has no roots but their own, so no
 made-up location leads out of that home.
@@ -16,6 +17,7 @@ import argparse
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import threading
@@ -50,10 +52,11 @@ def running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[str
 
 
 @contextmanager
-def serve(skep: str, folder: Path) -> Iterator[Server]:
+def serve(skep: str, folder: Path, *settings: str) -> Iterator[Server]:
     env = {"SKEP_HOME": str(folder / "home")}
     token = subprocess.check_output([skep, "-S", "-e", SETUP], env=env, text=True).strip()
-    flags = ["--hiveconf", "skep.http.port=0", "--hiveconf", "hive.server2.thrift.port=-1"]
+    settings = ("skep.http.port=0", "hive.server2.thrift.port=-1", *settings)
+    flags = [word for setting in settings for word in ("--hiveconf", setting)]
     with running([skep, "serve", *flags], env=env, stderr=subprocess.PIPE) as process:
         assert process.stderr
         yield Server(process.stderr.readline().split(";")[0].split()[-1], token)
@@ -116,8 +119,40 @@ def airflow(skep: str, folder: Path) -> None:
         assert totals == [["oolong", "3.75"], ["sencha", "4.00"]], totals
 
 
+def await_lines(process: subprocess.Popen[str], *texts: str) -> None:
+    """Reads the process's errors until each of the texts has been in a line."""
+    assert process.stderr
+    (patience := threading.Timer(60, process.kill)).start()
+    missing = set(texts)
+    while missing and (line := process.stderr.readline()):
+        missing = {text for text in missing if text not in line}
+    patience.cancel()
+    assert not missing, missing
+
+
+def otlp(skep: str, folder: Path) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    pipeline = {"receivers": ["otlp"], "exporters": ["debug"]}
+    config = {
+        "receivers": {"otlp": {"protocols": {"http": {"endpoint": address}}}},
+        "exporters": {"debug": {"verbosity": "detailed"}},
+        "service": {
+            "telemetry": {"metrics": {"level": "none"}},
+            "pipelines": {"traces": pipeline, "metrics": pipeline},
+        },
+    }
+    (folder / "collector.yaml").write_text(json.dumps(config))
+    with running(["otelcol", "--config", str(folder / "collector.yaml")], stderr=subprocess.PIPE) as collector:
+        await_lines(collector, "Everything is ready")
+        with serve(skep, folder, f"skep.otlp.endpoint=http://{address}", "skep.otlp.interval.seconds=1") as server:
+            server.rows("create table t as select 1 a")
+            spans = ("request", "statement", "plan", "queue wait", "execute", "Write", "commit")
+            await_lines(collector, *(f" : {name}\n" for name in spans), "Name: skep_queue_cpu_seconds_total")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (fuzz, viewer, airflow)}
+    parts = {part.__name__: part for part in (fuzz, viewer, airflow, otlp)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--bin", default="skep")
     parser.add_argument("parts", nargs="*", metavar="PART")

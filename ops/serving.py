@@ -15,8 +15,8 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,21 +33,43 @@ HEAVY = "select max(hash(s, a, b)) from big lateral view explode(split(space(299
     "lateral view explode(split(space(299), ' ')) y as b"
 )
 SCAN = "select count(*), sum(n) from big where s like '%77%'"
+# One list cannot spill.
+GREEDY = "select size(collect_list(s)) from big"
 CLIENTS = 64
 SAMPLES = 500
 
 
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def running(skep: str, home: str, arguments: list[str], settings: list[str]) -> Iterator[subprocess.Popen[str]]:
+    command = [skep, *arguments, *(word for setting in settings for word in ("--hiveconf", setting))]
+    with subprocess.Popen(command, env={"SKEP_HOME": home}, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 @dataclass
 class Server:
+    skep: str
+    home: str
     pid: int
     port: int
     token: str
     seconds: float
     soak: float
 
-    def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    async def loads(self, *pids: int) -> list[float]:
+        """The part of the machine that each process takes during one measurement, as the kernel counts it."""
+        before = list(map(cpu_seconds, pids))
+        await asyncio.sleep(self.seconds)
+        whole = self.seconds * len(os.sched_getaffinity(0))
+        return [(cpu_seconds(pid) - start) / whole for pid, start in zip(pids, before, strict=True)]
 
     def megabytes(self) -> float:
         return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
@@ -121,10 +143,18 @@ async def shares(server: Server) -> None:
         ratio = (after["three"] - before["three"]) / (after["one"] - before["one"])
         print(f"shares of 3:1, with {each} statements in each queue: {ratio:.2f}:1")
     async with flood(server, "one", "one"):
-        start = server.cpu_seconds()
-        await asyncio.sleep(server.seconds)
-        used = (server.cpu_seconds() - start) / server.seconds / len(os.sched_getaffinity(0))
+        [used] = await server.loads(server.pid)
     print(f"one queue alone: {used:.0%} of the machine")
+
+
+async def command(server: Server) -> None:
+    with running(server.skep, server.home, ["-e", HEAVY], ["tez.queue.name=one"]) as process:
+        await asyncio.sleep(0.5)
+        [alone] = await server.loads(process.pid)
+        async with flood(server, "three"):
+            three, one = await server.loads(server.pid, process.pid)
+    print(f"a command beside an idle server: {alone:.0%} of the machine")
+    print(f"shares of 3:1, for the server's statement and the command's: {three / one:.2f}:1, {three + one:.0%} in all")
 
 
 async def latency(server: Server) -> None:
@@ -157,7 +187,7 @@ async def cancel(server: Server) -> None:
 async def limits(server: Server) -> None:
     async with connect(server) as greedy, connect(server) as other:
         body: object
-        body = {"sql": "select count(*) from big a join big b on a.s = b.s", "settings": {"tez.queue.name": "small"}}
+        body = {"sql": GREEDY, "settings": {"tez.queue.name": "small"}}
         (status, _, problem), _ = await asyncio.gather(greedy.send("POST", "/v1/statements", body), other.sql(SCAN))
         print(f"past its memory budget: {status}, {json.loads(problem).get('hint')}; the scan beside it succeeded")
         async with flood(server, *["narrow"] * 3):
@@ -197,15 +227,16 @@ async def throughput(server: Server) -> None:
 
     print(f"with 1000 sessions open and {CLIENTS} clients: {await rate(server, server.seconds, read):.0f} reads/s")
     print(f"the same: {await rate(server, server.seconds, commit):.0f} durable commits/s")
-    sizes = []
+    sizes, rates = [], []
     for _ in range(10 if server.soak else 0):
-        await rate(server, server.soak / 10, mixed)
+        rates.append(f"{await rate(server, server.soak / 10, mixed):.0f}")
         sizes.append(f"{server.megabytes():.0f}")
     if sizes:
         print(f"resident MB over {server.soak:.0f} s of both: {' '.join(sizes)}")
+        print(f"requests/s meanwhile: {' '.join(rates)}")
 
 
-PARTS = {part.__name__: part for part in (shares, latency, cancel, limits, throughput)}
+PARTS = {part.__name__: part for part in (shares, command, latency, cancel, limits, throughput)}
 
 
 async def measure(server: Server, parts: list[str], rows: int) -> None:
@@ -228,16 +259,13 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         Path(home, "queues.json").write_text(json.dumps({"queues": QUEUES}))
-        command = [shutil.which(options.bin) or options.bin, "serve", "--hiveconf", "skep.http.port=0"]
-        with subprocess.Popen(command, env={"SKEP_HOME": home}, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                assert process.stderr
-                port = int(process.stderr.readline().split(";")[0].rsplit(":", 1)[1])
-                token = Path(home, "token").read_text().strip()
-                server = Server(process.pid, port, token, options.seconds, options.soak)
-                asyncio.run(measure(server, options.parts or list(PARTS), options.rows))
-            finally:
-                process.kill()
+        skep = shutil.which(options.bin) or options.bin
+        with running(skep, home, ["serve"], ["skep.http.port=0", "hive.server2.thrift.port=-1"]) as process:
+            assert process.stderr
+            port = int(process.stderr.readline().split(";")[0].rsplit(":", 1)[1])
+            token = Path(home, "token").read_text().strip()
+            server = Server(skep, home, process.pid, port, token, options.seconds, options.soak)
+            asyncio.run(measure(server, options.parts or list(PARTS), options.rows))
 
 
 if __name__ == "__main__":
