@@ -6,7 +6,7 @@ ops/neighbours.py --bin target/release/skep [PART ...]
 fuzz     schemathesis finds no 5xx
 viewer   playwright and chromium send a statement from /v1/docs, and leave a screenshot
 airflow  airflow runs ops/airflow, with a load that has to be retried
-otlp     otelcol, the OpenTelemetry Collector, gets the spans and the metrics of a statement
+otlp     rotel-agent, the collector in the Python package rotel, gets the spans and the metrics of a statement
 
 Each part has a server of its own, on loopback and in a temporary home. The user has no roots but their own, so no
 made-up location leads out of that home.
@@ -29,6 +29,7 @@ from pathlib import Path
 from typing import Any
 
 SETUP = "create user ann; grant create on server to user ann; create token t for user ann"
+TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 
 @dataclass
@@ -37,7 +38,8 @@ class Server:
     token: str
 
     def rows(self, sql: str) -> Any:
-        data, headers = json.dumps({"sql": sql}).encode(), {"Authorization": f"Bearer {self.token}"}
+        data = json.dumps({"sql": sql}).encode()
+        headers = {"Authorization": f"Bearer {self.token}", "traceparent": f"00-{TRACE}-00f067aa0ba902b7-01"}
         with urllib.request.urlopen(urllib.request.Request(f"{self.url}/v1/statements", data, headers)) as response:
             return json.load(response)["rows"]
 
@@ -120,11 +122,11 @@ def airflow(skep: str, folder: Path) -> None:
 
 
 def await_lines(process: subprocess.Popen[str], *texts: str) -> None:
-    """Reads the process's errors until each of the texts has been in a line."""
-    assert process.stderr
+    """Reads the process's output until each of the texts has been in a line."""
+    assert process.stdout
     (patience := threading.Timer(60, process.kill)).start()
     missing = set(texts)
-    while missing and (line := process.stderr.readline()):
+    while missing and (line := process.stdout.readline()):
         missing = {text for text in missing if text not in line}
     patience.cancel()
     assert not missing, missing
@@ -133,22 +135,15 @@ def await_lines(process: subprocess.Popen[str], *texts: str) -> None:
 def otlp(skep: str, folder: Path) -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    pipeline = {"receivers": ["otlp"], "exporters": ["debug"]}
-    config = {
-        "receivers": {"otlp": {"protocols": {"http": {"endpoint": address}}}},
-        "exporters": {"debug": {"verbosity": "detailed"}},
-        "service": {
-            "telemetry": {"metrics": {"level": "none"}},
-            "pipelines": {"traces": pipeline, "metrics": pipeline},
-        },
-    }
-    (folder / "collector.yaml").write_text(json.dumps(config))
-    with running(["otelcol", "--config", str(folder / "collector.yaml")], stderr=subprocess.PIPE) as collector:
-        await_lines(collector, "Everything is ready")
+    ports = ["--otlp-http-endpoint", address, "--otlp-grpc-endpoint", "127.0.0.1:0"]
+    printing = ["--debug-log", "traces", "--debug-log", "metrics", "--debug-log-verbosity", "detailed"]
+    command = ["rotel-agent", "start", "--exporter", "blackhole", *ports, *printing]
+    with running(command, stdout=subprocess.PIPE) as collector:
+        await_lines(collector, "Starting Rotel")
         with serve(skep, folder, f"skep.otlp.endpoint=http://{address}", "skep.otlp.interval.seconds=1") as server:
             server.rows("create table t as select 1 a")
-            spans = ("request", "statement", "plan", "queue wait", "execute", "Write", "commit")
-            await_lines(collector, *(f" : {name}\n" for name in spans), "Name: skep_queue_cpu_seconds_total")
+            fields = (TRACE, "request", "statement", "plan", "queue wait", "execute", "Write", "commit")
+            await_lines(collector, *(f" : {field}\n" for field in fields), "Name: skep_queue_cpu_seconds_total")
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ It starts a server of its own, on loopback and in a temporary home. The clients 
 
 import argparse
 import asyncio
+import itertools
 import json
 import os
 import shutil
@@ -15,7 +16,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,14 +30,25 @@ QUEUES = {
     "small": {"memory": "16MB", "running": 1},
     "narrow": {"running": 1, "waiting": 2},
 }
-HEAVY = "select max(hash(s, a, b)) from big lateral view explode(split(space(299), ' ')) x as a " + (
-    "lateral view explode(split(space(299), ' ')) y as b"
-)
+MANY = """(select n, s, a, b from big lateral view posexplode(split(space(299), ' ')) x as a, p
+    lateral view posexplode(split(space(299), ' ')) y as b, q) many"""
+HEAVY = f"select max(hash(s, a, b)) from {MANY}"
+# These run for hours in steady memory.
+STEADY = [
+    HEAVY,
+    f"select max(c) from (select count(*) c from {MANY} group by a, b) t",
+    f"select max(hash(many.s, big.s)) from {MANY} left join big on big.n = a * b",
+]
+GROWING = [
+    f"select count(*) from (select distinct s, a, b from {MANY}) t",
+    f"select * from {MANY} order by hash(n, a, b)",
+    f"select max(r) from (select rank() over (partition by a order by b, n) r from {MANY}) t",
+]
 SCAN = "select count(*), sum(n) from big where s like '%77%'"
 # One list cannot spill.
 GREEDY = "select size(collect_list(s)) from big"
 CLIENTS = 64
-SAMPLES = 500
+SAMPLES = 300
 
 
 def cpu_seconds(pid: int) -> float:
@@ -117,10 +129,11 @@ async def once(server: Server, method: str, path: str) -> Any:
 
 
 @asynccontextmanager
-async def flood(server: Server, *queues: str) -> AsyncIterator[None]:
+async def flood(server: Server, *queues: str, statements: Sequence[str] = (HEAVY,)) -> AsyncIterator[None]:
     """Keeps one long statement running in each of the queues."""
     async with connect(server) as client:
-        started = [await client.sql(HEAVY, queue, wait=0.1, timeout=600) for queue in queues]
+        pairs = zip(itertools.cycle(statements), queues, strict=False)
+        started = [await client.sql(sql, queue, wait=0.1, timeout=600) for sql, queue in pairs]
     try:
         yield
     finally:
@@ -168,7 +181,7 @@ async def latency(server: Server) -> None:
         return times
 
     idle = statistics.median(await sample(50))
-    async with flood(server, *["three"] * 16):
+    async with flood(server, *["three"] * 16, statements=STEADY):
         times = await sample(SAMPLES)
     median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[98]
     print(f"a scan of {idle:.0f} ms, {SAMPLES} times beside a flooded queue of equal share: ", end="")
@@ -177,11 +190,12 @@ async def latency(server: Server) -> None:
 
 async def cancel(server: Server) -> None:
     times = []
-    for _ in range(20):
-        async with flood(server, "default"):
+    for sql, delay in itertools.product(STEADY + GROWING, (0, 0.1, 0.3, 1)):
+        async with flood(server, "default", statements=[sql]):
+            await asyncio.sleep(delay)
             start = time.perf_counter()
         times.append((time.perf_counter() - start) * 1000)
-    print(f"cancel, until all its work has ended: at most {max(times):.0f} ms of 20")
+    print(f"cancel, until all its work has ended: at most {max(times):.0f} ms of", *(f"{it:.0f}" for it in times))
 
 
 async def limits(server: Server) -> None:
