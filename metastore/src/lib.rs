@@ -35,7 +35,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, RwLock};
-use rocksdb::{DB, DBCompactionStyle, DBCompressionType, LogLevel, Options, WaitForCompactOptions};
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, DB, DBCompactionStyle, DBCompressionType, LogLevel, Options,
+    WaitForCompactOptions,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -256,6 +259,10 @@ fn options() -> Options {
     options.set_compaction_style(DBCompactionStyle::Universal);
     options.set_level_zero_file_num_compaction_trigger(8);
     options.set_compression_type(DBCompressionType::Lz4);
+    // A file's whole index would stay in memory, and so a server would grow with its log. Parts go through the cache.
+    let mut blocks = BlockBasedOptions::default();
+    blocks.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    options.set_block_based_table_factory(&blocks);
     // Bounds the write-ahead log that the next process has to replay.
     options.set_write_buffer_size(8 << 20);
     options.set_arena_block_size(64 << 10);
