@@ -62,6 +62,15 @@ fn a_statement_keeps_to_its_queues_memory_and_its_bytes_are_counted() {
 }
 
 #[test]
+fn a_long_constant_list_is_not_copied_for_a_whole_batch_at_once() {
+    let home = Home::new();
+    home.sql("create table t as select explode(split(space(9999), ' ')) a");
+    // The copies for one batch would have more elements than an array can.
+    let sql = "select n from t lateral view posexplode(split(space(299999), ' ')) x as n, s limit 2";
+    assert_eq!(home.sql(sql), "0\n1\n");
+}
+
+#[test]
 fn a_command_waits_in_the_servers_queue_and_is_listed_counted_and_killed_there() {
     let home = Home::new();
     configure(&home, "queues.json", r#"{"queues": {"default": {"running": 1, "waiting": 1, "cap": 10}}}"#);

@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, ident};
 use datafusion::physical_plan::filter::FilterExecBuilder;
 use datafusion::physical_plan::projection::ProjectionExec;
 use hashbrown::{HashMap, HashSet};
-use skep_operators::IntoSkep;
+use skep_operators::{IntoSkep, Operator};
 use skep_schemas::Result;
 
 use super::flow::Flow;
 use super::{Lowering, compile};
 use crate::expressions::{all, name_of, names_in, substitute};
 use crate::plan::{Node, Plan};
+
+/// A batch may have about this many copies of constant lists' elements.
+const REPEATED_ELEMENTS: usize = 1 << 17;
 
 /// An expression, and the name of the column that it fills; with no name, it is a filter.
 type Step = (Option<String>, Expr);
@@ -91,6 +94,7 @@ fn run(input: Flow, stage: &Stage, live: &HashSet<&str>) -> Result<Flow> {
             Ok(Flow::new(filter.build().skep()?, input.spread))
         }
         Stage::Compute(items) => {
+            let input = shorten(input, items);
             let kept = kept.map(|name| Ok((positions.column(name)?, name.clone())));
             let items = items.iter().filter(|(name, _)| live.contains(name.as_str())).map(|(name, expr)| {
                 let value = name_of(expr).map_or_else(|| compile(expr, &logical), |source| positions.column(source));
@@ -99,6 +103,18 @@ fn run(input: Flow, stage: &Stage, live: &HashSet<&str>) -> Result<Flow> {
             let columns: Vec<(Arc<_>, String)> = kept.chain(items).collect::<Result<_>>()?;
             Ok(Flow::new(ProjectionExec::try_new(columns, input.exec).skep()?, input.spread))
         }
+    }
+}
+
+/// Each row gets a copy of a constant list. A full batch of a long one would hold a core and memory past any budget.
+fn shorten(input: Flow, items: &[(String, Expr)]) -> Flow {
+    let elements = items.iter().map(|(_, expr)| match expr {
+        Expr::Literal(ScalarValue::List(list), _) => list.values().len(),
+        _ => 0,
+    });
+    match REPEATED_ELEMENTS.checked_div(elements.sum()) {
+        Some(rows) if rows < skep_storage::BATCH_ROWS => input.pass(Operator::Pause(rows.max(1))),
+        _ => input,
     }
 }
 
