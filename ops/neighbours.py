@@ -66,13 +66,19 @@ def serve(skep: str, folder: Path, *settings: str) -> Iterator[Server]:
 
 def fuzz(skep: str, folder: Path) -> None:
     # A long poll would only wait.
-    (folder / "schemathesis.toml").write_text('[parameters]\n"query.wait" = 0\n')
+    anywhere = '[parameters]\n"query.wait" = 0\n'
+    # Made-up names are mostly refused at once, so one round aims at a table that is there and stays.
+    aimed = anywhere + '"path.database" = "default"\n"path.table" = "orders"\n'
+    keeping = ["--include-path-regex", r"\{database\}", "--exclude-method", "DELETE"]
     with serve(skep, folder) as server:
         server.rows("create table orders (a int) partitioned by (dt string)")
         server.rows("insert into orders partition (dt = '2024-01-01') values (1)")
         options = ["--checks", "not_a_server_error,response_schema_conformance", "--max-examples", "50"]
-        command = ["schemathesis", "run", f"{server.url}/v1/openapi.json", *options]
-        subprocess.run([*command, "--header", f"Authorization: Bearer {server.token}"], cwd=folder, check=True)
+        options += ["--header", f"Authorization: Bearer {server.token}"]
+        for configuration, choice in (aimed, keeping), (anywhere, []):
+            (folder / "schemathesis.toml").write_text(configuration)
+            command = ["schemathesis", "run", f"{server.url}/v1/openapi.json", *options, *choice]
+            subprocess.run(command, cwd=folder, check=True)
 
 
 def viewer(skep: str, folder: Path) -> None:
