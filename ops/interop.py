@@ -19,7 +19,7 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,8 @@ class Format:
     codec: str = ""
     """The class for hive.exec.compress.output."""
     peers: str = "hive spark trino"
+    native: str = ""
+    """The peer's clause, if it lacks Hive's class."""
 
     def columns(self, peer: str) -> list[str]:
         """Only Hive has unions and nanoseconds, and not in every format."""
@@ -74,6 +76,10 @@ FORMATS = [
     orc("zlib"), orc("snappy"), orc("none"), orc("zstd", "spark trino"), orc("lz4", "spark trino"),
     orc("lzo", "spark trino"), orc("zlib", "hive", ", 'orc.write.format'='0.11'"),
     Format("parquet", "stored as parquet LOCATION"),
+    *(Format(f"parquet_{codec}", f"stored as parquet LOCATION tblproperties ('parquet.compression'='{codec}')", "", peers)
+      for codec, peers in [("gzip", "hive spark trino"), ("zstd", "spark trino"), ("lz4", "spark")]),
+    Format("json", "row format serde 'org.apache.hive.hcatalog.data.JsonSerDe' LOCATION", peers="spark",
+           native="using json options (timestampFormat 'yyyy-MM-dd HH:mm:ss[.SSS]') LOCATION"),
     Format("avro", "stored as avro LOCATION"),
     Format("avro_deflate", "stored as avro LOCATION", "DefaultCodec"),
     Format("avro_snappy", "stored as avro LOCATION", "SnappyCodec"),
@@ -90,6 +96,7 @@ FORMATS = [
     Format("text_deflate", "LOCATION", "DefaultCodec"),
     Format("text_snappy", "LOCATION", "SnappyCodec", "spark trino"),
     Format("text_lz4", "LOCATION", "Lz4Codec", "spark trino"),
+    Format("text_zstd", "LOCATION", "ZStandardCodec", "trino"),
     Format("text_lzo", "stored as inputformat 'com.hadoop.mapred.DeprecatedLzoTextInputFormat' "
            "outputformat 'org.apache.hadoop.hive.ql.io.HiveIgnoreKeyTextOutputFormat' LOCATION", peers="trino"),
 ]  # fmt: skip
@@ -169,10 +176,11 @@ class Trial:
         for form in formats:
             name, columns = f"{form.name}_{peer}", form.columns(peer)
             self.skep(self.written(f"for_{name}", form, columns))
-            script += self.table(f"for_{name}", form, columns) + self.written(f"from_{name}", form, columns)
+            native = replace(form, clause=form.native or form.clause)
+            script += self.table(f"for_{name}", native, columns) + self.written(f"from_{name}", native, columns)
             script += self.written(f"copy_{name}", TEXT, columns, f"for_{name}")
             script += filters(f"for_{name}") if form.family in ("orc", "parquet") else ""
-            script += filters(f"from_{name}") if name == "parquet_hive" else ""
+            script += filters(f"from_{name}") if (form.family, peer) == ("parquet", "hive") else ""
         output = self.run(self.peers / ("hive" if peer == "hive" else "spark-sql"), script, "-S")
         filtered = answers(self.skep(filters("source")), "source")
         for form in formats:
@@ -188,7 +196,7 @@ class Trial:
                     filtered,
                 )
                 # Hive 2 misses a short CHAR in Parquet, in its own files too.
-                theirs = answers(output, f"from_{name}") if name == "parquet_hive" else filtered
+                theirs = answers(output, f"from_{name}") if (form.family, peer) == ("parquet", "hive") else filtered
                 self.expect(f"{form.name} to {peer}, filtered", answers(output, f"for_{name}"), theirs)
 
     @contextlib.contextmanager

@@ -172,6 +172,9 @@ declare! {
     PARTITION_PATTERN: String = "hive.metastore.partition.name.whitelist.pattern", "", "A regular expression for the partition values that ALTER and LOAD may create.";
     MSCK_VALIDATION: String = "hive.msck.path.validation", "throw", "What MSCK does with a directory that spells no partition: `throw` fails, `skip` and `ignore` warn.";
     FORMAT_CHECK: bool = "hive.fileformat.check", "true", "Look into the files that LOAD is given; `false` turns `skep.load.check` off too.";
+    RECORD_DELIMITER: String = "textinputformat.record.delimiter", "", "What ends a row in the text files that are read, in place of a line end.";
+    PARQUET_BY_POSITION: bool = "parquet.column.index.access", "false", "Match the columns of Parquet files by position, where the table's properties do not say.";
+    ORC_BY_POSITION: bool = "orc.force.positional.evolution", "false", "The same for ORC.";
     STRICT_BUCKETING: bool = "hive.strict.checks.bucketing", "true", "Deal loaded rows out to buckets, even from files that are named as buckets.";
 
     COMPRESS_OUTPUT: bool = "hive.exec.compress.output", "false", "Compress the text, SequenceFile, RCFile and Avro files that inserts write.";

@@ -90,3 +90,25 @@ create table keyed (n int) partitioned by (k string);
 insert into keyed (n) values (1);
 show partitions keyed;
 --> k=__HIVE_DEFAULT_PARTITION__
+
+-- The session can say how files are read, where their table does not.
+create table named stored as parquet as select 1 a;
+create external table renamed (b int) stored as parquet location '/user/hive/warehouse/named';
+create table notes as select 'a#b' s;
+select b, s from renamed, notes;
+--> NULL	a#b
+
+set parquet.column.index.access=true;
+set textinputformat.record.delimiter=#;
+select b, length(s) from renamed, notes order by 2;
+--> 1	1
+--> 1	2
+
+create table by_hash (s string) tblproperties ('textinputformat.record.delimiter'='#');
+insert into by_hash values ('a');
+--> FAILED: can only be read
+
+create external table versions (a int) stored as inputformat 'org.apache.hudi.hadoop.HoodieParquetInputFormat'
+  outputformat 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat' location '/user/hive/warehouse/named';
+select a from versions;
+--> FAILED: cannot read or write the files of org.apache.hudi

@@ -147,7 +147,7 @@ impl Scan {
             partitions.retain(|_| wanted.next() == Some(true));
         }
         let files = snapshot.files(&self.table, &partitions)?;
-        self.set_files(&snapshot, &partitions, files)?;
+        self.set_files(&snapshot, settings, &partitions, files)?;
         // Rows that replace such a file's would be read by the partition's columns, and so lose what was set.
         if let Some(stale) = self.files().iter().find(|file| self.only.is_some() && !file.current) {
             let (path, table) = (stale.partition.path(&self.table.partition_keys), &self.table.name);
@@ -161,6 +161,7 @@ impl Scan {
     pub fn set_files(
         &mut self,
         snapshot: &Snapshot,
+        settings: &Settings,
         partitions: &[Partition],
         files: Vec<Vec<DataFile>>,
     ) -> Result<()> {
@@ -168,7 +169,7 @@ impl Scan {
         let (mut chosen, mut skipped) = (Vec::new(), 0);
         for (partition, files) in partitions.iter().zip(files) {
             let (layout, digest) = layouts.entry(&partition.storage).or_insert_with(|| {
-                let layout = Layout::of_partition(&self.table, &partition.storage);
+                let layout = Layout::of_partition(&self.table, &partition.storage).read_as(settings);
                 (Arc::new(layout.clone()), layout.digest())
             });
             let types =

@@ -75,6 +75,10 @@ const SYNONYMS: &[(&str, &Classes)] = &[
     ("LzoTextInputFormat", &TEXTFILE),
     ("CombineTextInputFormat", &TEXTFILE),
     ("VectorizedOrcInputFormat", &ORC),
+    // Not Hudi's, whose directories hold several versions of each row.
+    ("DeprecatedParquetInputFormat", &PARQUET),
+    ("VectorizedParquetInputFormat", &PARQUET),
+    ("ParquetInputFormat", &PARQUET),
 ];
 
 impl Classes {
@@ -97,8 +101,7 @@ impl Classes {
     pub(crate) fn reading(input_format: &str) -> Option<&'static Classes> {
         let (name, formats) =
             (simple_name(input_format), FORMATS.iter().map(|format| (simple_name(format.input_format), format)));
-        let found = formats.chain(SYNONYMS.iter().copied()).find(|(known, _)| *known == name).map(|(_, format)| format);
-        found.or(name.contains("Parquet").then_some(&PARQUET))
+        formats.chain(SYNONYMS.iter().copied()).find(|(known, _)| *known == name).map(|(_, format)| format)
     }
 
     /// Whether its files name their columns and types, so that they can be read by any others.

@@ -8,7 +8,8 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use skep_schemas::settings::{
-    AVRO_CODEC, COMPRESS_OUTPUT, ORC_COMPRESSION, OUTPUT_CODEC, PARQUET_COMPRESSION, Setting,
+    AVRO_CODEC, COMPRESS_OUTPUT, ORC_BY_POSITION, ORC_COMPRESSION, OUTPUT_CODEC, PARQUET_BY_POSITION,
+    PARQUET_COMPRESSION, RECORD_DELIMITER, Setting,
 };
 use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Column, Error, HiveType, Properties, Result, Settings, Storage, Table};
@@ -34,7 +35,8 @@ use crate::writer::{Appender, FileWriter, Sink};
 const READING_PROPERTIES: &[&str] = &[
     "field.delim", "collection.delim", "colelction.delim", "mapkey.delim", "escape.delim", "serialization.", "skip.",
     "timestamp.formats", "hive.lazysimple.", "hive.serialization.", "separatorChar", "quoteChar", "escapeChar",
-    "input.regex", "ignore.malformed.json", "parquet.", "orc.", "avro.schema.",
+    "input.regex", "ignore.malformed.json", "parquet.", "orc.", "avro.schema.", "mapping.", "dots.in.keys",
+    "case.insensitive", "textinputformat.record.delimiter",
 ];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,7 +44,7 @@ pub struct Layout {
     columns: Vec<Column>,
     pub(crate) serde: String,
     input_format: String,
-    properties: Properties,
+    pub(crate) properties: Properties,
     /// For writing. A reader learns the codec from the file.
     pub(crate) codec: Option<Codec>,
     /// For one file of a partition that Hive keeps as a base and deltas.
@@ -105,6 +107,21 @@ impl Layout {
             storage.serde_properties.extend(schema.map(|(key, value)| (key.clone(), value.clone())));
         }
         Self::new(&storage, &table.properties)
+    }
+
+    /// For reading: takes from the session what the table's properties leave open.
+    pub fn read_as(mut self, settings: &Settings) -> Self {
+        let flag = |setting: &Setting<bool>| settings.get(setting).then(|| (setting.key, "true".to_owned()));
+        let set = match self.classes() {
+            Some(&TEXTFILE) => Some((RECORD_DELIMITER.key, settings.get(&RECORD_DELIMITER))),
+            Some(&PARQUET) => flag(&PARQUET_BY_POSITION),
+            Some(&ORC) => flag(&ORC_BY_POSITION),
+            _ => None,
+        };
+        if let Some((key, value)) = set.filter(|(_, value)| !value.is_empty()) {
+            self.properties.entry(key.to_owned()).or_insert(value);
+        }
+        self
     }
 
     /// For writing: takes the codec from the table's properties or the session.

@@ -2,6 +2,8 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use skep_schemas::{Error, HiveType, Result};
 
 use super::*;
@@ -15,6 +17,8 @@ pub(crate) enum Style {
     Cell,
     /// Inside an array, a map or a struct.
     Json,
+    /// In a file of JSON, which unlike a result must parse.
+    Document,
     /// The result of a cast to STRING.
     Cast,
 }
@@ -30,13 +34,28 @@ pub struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     pub fn new(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone) -> Result<Self> {
-        Self::styled(array, ty, zone, Style::Cell)
+        Self::checked(array, ty, zone, Style::Cell)
+    }
+
+    /// Prints valid JSON, in which keys, NaN and the infinities are strings, and a BINARY is one of Base64.
+    pub fn json(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone) -> Result<Self> {
+        Self::checked(array, ty, zone, Style::Document)
+    }
+
+    fn checked(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone, style: Style) -> Result<Self> {
+        Self::styled(array, ty, zone, style)
             .ok_or_else(|| Error::internal(format!("a column of {ty} is held as {}", array.data_type())))
     }
 
     pub(crate) fn styled(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone, style: Style) -> Option<Self> {
-        let write = if ty.is_primitive() { primitive(array, ty, zone, style)? } else { nested(array, ty, zone)? };
-        Some(Self { nulls: array.logical_nulls(), null: if style == Style::Json { b"null" } else { b"NULL" }, write })
+        let write = match (ty.is_primitive(), style) {
+            (true, Style::Document) => in_document(array, ty, zone),
+            (true, _) => primitive(array, ty, zone, style),
+            (false, Style::Document) => nested(array, ty, zone, style),
+            (false, _) => nested(array, ty, zone, Style::Json),
+        }?;
+        let null = if matches!(style, Style::Json | Style::Document) { b"null" } else { b"NULL" };
+        Some(Self { nulls: array.logical_nulls(), null, write })
     }
 
     #[inline]
@@ -96,6 +115,28 @@ fn primitive<'a>(array: &'a ArrayRef, ty: &HiveType, zone: &'a TimeZone, style: 
     }))
 }
 
+fn in_document<'a>(array: &'a ArrayRef, ty: &HiveType, zone: &'a TimeZone) -> Option<Write<'a>> {
+    let write = primitive(array, ty, zone, Style::Json)?;
+    match ty {
+        HiveType::Binary => each(array, |value: &[u8], out| write_json_string(&BASE64_STANDARD.encode(value), out)),
+        HiveType::Float | HiveType::Double => Some(Box::new(move |row, out| {
+            let start = out.len();
+            write(row, out);
+            if !out.last().is_some_and(u8::is_ascii_digit) {
+                quote_from(start, out);
+            }
+        })),
+        _ => Some(write),
+    }
+}
+
+/// Makes a string of what `out` holds from `start` on, unless it is one.
+fn quote_from(start: usize, out: &mut Vec<u8>) {
+    if out.get(start) != Some(&b'"') {
+        write_json_string(&String::from_utf8_lossy(&out.split_off(start)), out);
+    }
+}
+
 fn enclose<T>(
     brackets: &[u8; 2],
     items: impl IntoIterator<Item = T>,
@@ -110,8 +151,8 @@ fn enclose<T>(
     out.push(brackets[1]);
 }
 
-fn nested<'a>(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone) -> Option<Write<'a>> {
-    let inner = |array: &'a ArrayRef, ty: &'a HiveType| Printer::styled(array, ty, zone, Style::Json);
+fn nested<'a>(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone, style: Style) -> Option<Write<'a>> {
+    let inner = |array: &'a ArrayRef, ty: &'a HiveType| Printer::styled(array, ty, zone, style);
     match ty {
         HiveType::Array(element) => {
             let elements = inner(array.as_list_opt::<i32>()?.values(), element)?;
@@ -124,7 +165,11 @@ fn nested<'a>(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone) -> Opti
             let (keys, values) = (inner(keys, key)?, inner(values, value)?);
             each(array, move |range: std::ops::Range<usize>, out| {
                 enclose(b"{}", range, out, |index, out| {
+                    let start = out.len();
                     keys.write(index, out);
+                    if style == Style::Document {
+                        quote_from(start, out);
+                    }
                     out.push(b':');
                     values.write(index, out);
                 });
@@ -132,12 +177,17 @@ fn nested<'a>(array: &'a ArrayRef, ty: &'a HiveType, zone: &'a TimeZone) -> Opti
         }
         HiveType::Struct(fields) => {
             let columns = fields.iter().zip(array.as_struct_opt()?.columns());
-            let fields =
-                columns.map(|(field, column)| Some((format!("\"{}\":", field.name), inner(column, &field.ty)?)));
+            let label = |name: &str| {
+                let mut label = Vec::new();
+                write_json_string(name, &mut label);
+                label.push(b':');
+                label
+            };
+            let fields = columns.map(|(field, column)| Some((label(&field.name), inner(column, &field.ty)?)));
             let fields: Vec<_> = fields.collect::<Option<_>>()?;
             Some(Box::new(move |row, out| {
                 enclose(b"{}", &fields, out, |(label, field), out| {
-                    out.extend_from_slice(label.as_bytes());
+                    out.extend_from_slice(label);
                     field.write(row, out);
                 });
             }))

@@ -71,7 +71,12 @@ impl Planner<'_> {
             scan.columns.push((slot, source));
         }
         if let Some((_, files)) = loose {
-            scan.set_files(self.snapshot, &[Partition::of(&table, PartitionName::default(), 0)], vec![files])?;
+            scan.set_files(
+                self.snapshot,
+                self.settings,
+                &[Partition::of(&table, PartitionName::default(), 0)],
+                vec![files],
+            )?;
         }
         let cut = sample.map(|sample| self.sample(sample, &mut scan, &names)).transpose()?.flatten();
         let plan = Plan::new(Node::Scan(Box::new(scan)), Vec::new());

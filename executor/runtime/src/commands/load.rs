@@ -44,7 +44,7 @@ pub(super) fn run(context: &mut Context, source: Source<'_>, target: &TableTarge
         if let Some((input_format, serde)) = source.format {
             (rows.storage.input_format, rows.storage.serde) = (input_format.clone(), serde.clone());
         }
-        let layout = Layout::new(&rows.storage, &rows.properties);
+        let layout = Layout::new(&rows.storage, &rows.properties).read_as(&context.session.settings);
         let files = files.into_iter().map(|file| check(context, &layout, file, &staging)).try_collect()?;
         // Hive leaves the source where it is in this case, LOCAL or not.
         return insert_files(
@@ -57,7 +57,7 @@ pub(super) fn run(context: &mut Context, source: Source<'_>, target: &TableTarge
     }
 
     let name = target.partition.as_ref().map(|spec| partitions::new_name(context, &table, spec)).transpose()?;
-    let layout = Layout::new(&table.storage, &table.properties);
+    let layout = Layout::new(&table.storage, &table.properties).read_as(&context.session.settings);
     let mut operations = if source.local { Vec::new() } else { removals(&files) };
     let files = match context.is_checking() {
         true => files

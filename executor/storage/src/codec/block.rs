@@ -111,6 +111,7 @@ impl Codec {
             Self::Zstd => filled(out, room, |room| {
                 let context = contexts.zstd.get_or_insert_default();
                 context.set_compression_level(1)?;
+                context.include_checksum(true)?;
                 context.compress_to_buffer(plain, room)
             }),
             Self::Gzip | Self::Bzip2 => self.compress(plain).map(|compressed| out.extend(compressed)),

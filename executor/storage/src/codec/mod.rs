@@ -104,7 +104,10 @@ impl Codec {
             Self::Deflate => fed(ZlibEncoder::new(Vec::new(), level), plain)?.finish(),
             Self::Gzip => fed(GzEncoder::new(Vec::new(), level), plain)?.finish(),
             Self::Bzip2 => fed(bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::best()), plain)?.finish(),
-            Self::Zstd => zstd::bulk::compress(plain, zstd::DEFAULT_COMPRESSION_LEVEL),
+            Self::Zstd => {
+                let mut compressor = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                compressor.include_checksum(true).and_then(|()| compressor.compress(plain))
+            }
             Self::Snappy | Self::Lz4 | Self::Lzo | Self::Lzop => frames::compress(self, plain),
         }
     }

@@ -9,7 +9,7 @@ use super::columns::Misses;
 use super::diagnosis::{self, Sample};
 use super::fields::Fields;
 use super::lines::Blocks;
-use super::serdes::Serde;
+use super::serdes::{Serde, csv};
 use super::{Text, holds_text};
 use crate::codec::Codec;
 use crate::split::Projection;
@@ -30,6 +30,8 @@ struct Findings {
     accented: u64,
     /// Lines that a quoted field puts out of step.
     quoted: Misses,
+    /// Lines from which OpenCSVSerde drops an escape.
+    escaped: Misses,
 }
 
 impl Findings {
@@ -43,13 +45,14 @@ impl Findings {
             garbled: Misses::default(),
             accented: 0,
             quoted: Misses::default(),
+            escaped: Misses::default(),
         }
     }
 
     fn append(&mut self, next: Findings) {
         let lines = self.summary.rows as usize;
-        let ours = self.misses.iter_mut().chain([&mut self.garbled, &mut self.quoted]);
-        for (ours, theirs) in ours.zip(next.misses.into_iter().chain([next.garbled, next.quoted])) {
+        let ours = self.misses.iter_mut().chain([&mut self.garbled, &mut self.quoted, &mut self.escaped]);
+        for (ours, theirs) in ours.zip(next.misses.into_iter().chain([next.garbled, next.quoted, next.escaped])) {
             if ours.count == 0 {
                 *ours = Misses { position: lines + theirs.position, ..theirs };
             } else {
@@ -75,10 +78,16 @@ pub fn check(text: &Text, file: &DataFile, cleaned: &Path) -> Result<Checked> {
     if file.size > 0
         && let Some(block) = Blocks::open(&whole, text.header, text.footer)?.next()
     {
-        Sample::new(text, text.encoding.decode(block?))?.diagnose().map_err(refusal)?;
+        let block = block?;
+        diagnosis::check_encoding(text, &block).map_err(refusal)?;
+        Sample::new(text, text.encoding.decode(block), text.header)?.diagnose().map_err(refusal)?;
     }
+    let top = (text.header > 0).then(|| Blocks::open(&whole, 0, 0)).transpose()?.and_then(|mut blocks| blocks.next());
+    let top = top.map(|block| Sample::new(text, text.encoding.decode(block?), 0)).transpose()?;
+    let misplaced = top.and_then(|top| top.misplaced_column());
     let mut findings = survey(text, file)?;
     let mut warnings = judge(text, file, &findings).map_err(refusal)?;
+    warnings.extend(misplaced.map(|cause| format!("the header of {} {cause}; fields are read by position", file.name)));
     let blank = findings.blank > 0 || (text.footer > 0 && ends_blank(text, &whole)?);
     if blank {
         let dropped = drop_blank_lines(text, &whole, cleaned)?;
@@ -92,10 +101,11 @@ fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
     super::fields::lines(block, None).map(|line| &block[line])
 }
 
-/// In a table of one column, an empty line is a value.
+/// In a table of one column, an empty line is a value, but for JSON.
 fn is_blank(text: &Text, line: &[u8]) -> bool {
     let separator = text.dialect.separators[0];
-    text.layout.columns().len() > 1 && line.iter().all(|byte| matches!(byte, b' ' | b'\t') && *byte != separator)
+    (text.layout.columns().len() > 1 || matches!(text.serde, Serde::Json { .. }))
+        && line.iter().all(|byte| matches!(byte, b' ' | b'\t') && *byte != separator)
 }
 
 /// Whether blank lines stand where the footer is looked for, and so let it in as a row.
@@ -146,6 +156,15 @@ fn survey_block(
         if quotes && diagnosis::is_cut_in_quotes(line, text.dialect.separators[0], columns.len()) {
             findings.quoted.add(line, row);
         }
+        if let Serde::Csv(quoting) = &text.serde {
+            let lost =
+                csv::split(&String::from_utf8_lossy(&text.encoding.decode(block.slice_ref(line))), quoting, |_| {});
+            for (is_lost, lines) in [(lost.open_field, &mut findings.quoted), (lost.escape, &mut findings.escaped)] {
+                if is_lost {
+                    lines.add(line, row);
+                }
+            }
+        }
     }
     Ok(findings)
 }
@@ -153,14 +172,23 @@ fn survey_block(
 /// The warnings about a file that may be loaded.
 fn judge(text: &Text, file: &DataFile, findings: &Findings) -> Result<Vec<String>> {
     let line = |misses: &Misses| text.header + misses.position + 1;
-    let Findings { garbled, quoted, .. } = findings;
+    let Findings { garbled, quoted, escaped, .. } = findings;
     if garbled.count > findings.accented {
         return Err(diagnosis::other_encoding(line(garbled), &garbled.example));
+    }
+    if quoted.count > 0 && matches!(text.serde, Serde::Csv(_)) {
+        return Err(diagnosis::open_quote(line(quoted), &quoted.example));
     }
     if quoted.count > 0 {
         return Err(diagnosis::quoted_fields(line(quoted), &quoted.example, text.dialect.separators[0]));
     }
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(missing_keys(text, file, findings)?);
+    if escaped.count > 0 {
+        let (count, name, first) = (escaped.count, &file.name, line(escaped));
+        warnings.push(format!(
+            "OpenCSVSerde will drop its escapeChar, by default a backslash, from {count} of the lines of {name}, first from line {first}"
+        ));
+    }
     if findings.hollow > 0 {
         warnings
             .push(format!("{} has only separators in {} of its lines, which load as rows", file.name, findings.hollow));
@@ -192,6 +220,22 @@ fn judge(text: &Text, file: &DataFile, findings: &Findings) -> Result<Vec<String
         ));
     }
     Ok(warnings)
+}
+
+/// JSON names its columns, so one with no value in any line may well be misnamed.
+fn missing_keys(text: &Text, file: &DataFile, findings: &Findings) -> Result<Option<String>> {
+    let (Findings { summary, misses, blank, .. }, columns) = (findings, text.layout.columns());
+    if !matches!(text.serde, Serde::Json { .. }) || summary.rows == *blank {
+        return Ok(None);
+    }
+    let is_missing = |index: &usize| summary.columns[*index].nulls == summary.rows && misses[*index].count == 0;
+    let missing = Vec::from_iter((0..columns.len()).filter(is_missing).map(|index| columns[index].name.as_str()));
+    if missing.len() == columns.len() {
+        return Err(Error::data("none of its lines has a value for any of the table's columns")
+            .hint("name the columns as the objects' outermost keys are named"));
+    }
+    let warning = format!("no line of {} has a value for {}", file.name, missing.join(", "));
+    Ok((!missing.is_empty()).then_some(warning))
 }
 
 fn drop_blank_lines(text: &Text, whole: &Split, cleaned: &Path) -> Result<u64> {

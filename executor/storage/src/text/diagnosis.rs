@@ -51,6 +51,29 @@ pub fn other_encoding(line: usize, text: &[u8]) -> Error {
         .hint(format!("name its encoding, as in TBLPROPERTIES ('serialization.encoding'='{likely}')"))
 }
 
+/// Refuses UTF-8 for a table that declares another encoding.
+pub fn check_encoding(text: &Text, block: &[u8]) -> Result<()> {
+    let Some(lines) = simdutf8::basic::from_utf8(block).ok().filter(|_| !text.encoding.is_utf8()) else {
+        return Ok(());
+    };
+    // Two bytes of an Asian encoding are often UTF-8 by chance, and three hardly ever.
+    let width = if text.encoding.is_single_byte() { 2 } else { 3 };
+    let is_telling = |(_, line): &(usize, &str)| line.chars().any(|character| character.len_utf8() >= width);
+    let Some((row, line)) = lines.lines().enumerate().find(is_telling) else { return Ok(()) };
+    let (number, declared) =
+        (text.header + row + 1, text.layout.property("serialization.encoding").unwrap_or_default());
+    Err(Error::data(format!("line {number} is UTF-8, not {declared}: {}", quote(line.as_bytes())))
+        .hint(format!("convert it with `iconv -f UTF-8 -t {declared}`, or use a table with no serialization.encoding")))
+}
+
+pub fn open_quote(line: usize, text: &[u8]) -> Error {
+    Error::data(format!(
+        "a quote in line {line} is not closed, and OpenCSVSerde reads no field past its line: {}",
+        quote(text)
+    ))
+    .hint("take the line ends out of the values and put fields that hold a quote in quotes, or name another quoteChar")
+}
+
 pub fn quoted_fields(line: usize, text: &[u8], separator: u8) -> Error {
     let separator = SEPARATORS.iter().find(|(known, _)| *known == separator).map_or(",", |(_, spelt)| spelt);
     Error::data(format!("line {line} has fields in quotes, which ROW FORMAT DELIMITED does not read: {}", quote(text))).hint(
@@ -122,7 +145,7 @@ pub fn spelling(value: &[u8], ty: &HiveType) -> Option<&'static str> {
     }
 }
 
-/// The first lines of a file, after the header that the table already skips.
+/// The first lines of a file, with or without the header that the table skips.
 pub struct Sample<'a> {
     text: &'a Text,
     /// Those that are not blank.
@@ -135,13 +158,19 @@ struct Line {
     fields: Vec<Vec<u8>>,
 }
 
+/// A name as it is compared with a header's.
+fn plain(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
 impl<'a> Sample<'a> {
-    pub fn new(text: &'a Text, block: Bytes) -> Result<Self> {
+    /// `skipped` lines come before the block.
+    pub fn new(text: &'a Text, block: Bytes, skipped: usize) -> Result<Self> {
         let end = memchr::memchr_iter(b'\n', &block).take(SAMPLE_LINES).last().map_or(0, |newline| newline + 1);
         let mut fields = Fields::default();
         let values = text.serde.split(block.slice(..end), None, &text.dialect, &mut fields)?;
         let line = |(row, line): (usize, &[u8])| Line {
-            number: text.header + row + 1,
+            number: skipped + row + 1,
             text: line.to_vec(),
             fields: fields.row(row, &values).map(<[u8]>::to_vec).collect(),
         };
@@ -234,15 +263,25 @@ impl<'a> Sample<'a> {
     }
 
     fn names_columns(&self, line: &Line) -> bool {
-        let plain =
-            |text: &str| text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect::<String>();
         let names: hashbrown::HashSet<String> =
-            self.text.layout.columns().iter().map(|column| plain(&column.name)).collect();
-        let fields = line.fields.iter().map(|field| plain(&String::from_utf8_lossy(field)));
+            self.text.layout.columns().iter().map(|column| plain(column.name.as_bytes())).collect();
+        let fields = line.fields.iter().map(|field| plain(field));
         let named: hashbrown::HashSet<String> = fields.filter(|field| names.contains(field)).collect();
         // Values such as `a` and `b` are too likely to be data.
         let telling = named.iter().any(|name| name.len() > 1) || self.parses(line).contains(&Some(false));
         telling && 2 * named.len() > names.len().min(line.fields.len()) && (named.len() > 1 || names.len() == 1)
+    }
+
+    /// Fields are taken by position, whatever the header that is skipped calls them.
+    pub fn misplaced_column(&self) -> Option<String> {
+        let header = self.lines.iter().rfind(|line| line.number <= self.text.header && self.names_columns(line))?;
+        let (fields, columns) =
+            (Vec::from_iter(header.fields.iter().map(|field| plain(field))), self.text.layout.columns());
+        columns.iter().enumerate().find_map(|(place, column)| {
+            let name = plain(column.name.as_bytes());
+            let found = fields.iter().position(|field| *field == name).filter(|_| fields.get(place) != Some(&name))?;
+            Some(format!("has {} as field {}, but the table has it as column {}", column.name, found + 1, place + 1))
+        })
     }
 
     fn header(&self) -> Result<()> {

@@ -143,6 +143,10 @@ impl Encoding {
         self.0.is_none()
     }
 
+    pub fn is_single_byte(self) -> bool {
+        self.0.is_some_and(|charset| !matches!(charset, Charset::Other(encoding) if !encoding.is_single_byte()))
+    }
+
     pub fn decode(self, block: Bytes) -> Bytes {
         self.0.map(|charset| charset.decode(&block).into()).unwrap_or(block)
     }

@@ -12,8 +12,8 @@ use crate::codec::{Codec, decompressed};
 use crate::split::Offsets;
 use crate::{OpenFile, Split};
 
-const BLOCK_BYTES: usize = 1 << 20;
-const MAX_LINE_BYTES: usize = 256 << 20;
+pub const BLOCK_BYTES: usize = 1 << 20;
+pub const MAX_LINE_BYTES: usize = 256 << 20;
 
 /// Blocks in which every line ends in `\n` alone.
 pub struct Blocks {

@@ -11,6 +11,7 @@ mod dialect;
 mod fields;
 mod lines;
 mod records;
+mod separated;
 mod serdes;
 mod write;
 
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
+use skep_schemas::settings::RECORD_DELIMITER;
 use skep_schemas::{Error, HiveType, Result};
 
 use self::columns::{ColumnParser, Misses};
@@ -27,6 +29,7 @@ pub(crate) use self::dialect::Dialect;
 use self::dialect::Encoding;
 use self::fields::Fields;
 use self::lines::Blocks;
+use self::separated::Separated;
 use self::serdes::Serde;
 use crate::arrays::{Cell, portions};
 use crate::codec::Codec;
@@ -66,6 +69,11 @@ impl Text {
             footer: lines("skip.footer.line.count")?,
             layout: Arc::new(layout.clone()),
         })
+    }
+
+    /// What ends a row, unless any line end does.
+    fn row_end(&self) -> Option<&str> {
+        self.layout.property(RECORD_DELIMITER.key).filter(|delimiter| !delimiter.is_empty())
     }
 
     pub fn read_stream(&self, name: &str, stream: Box<dyn Read + Send>) -> Batches {
@@ -112,8 +120,8 @@ impl Text {
         fields: &mut Fields,
         misses: &mut [Misses],
     ) -> Result<Vec<RecordBatch>> {
-        if let Serde::Json { lenient } = self.serde {
-            return serdes::json::parse(name, block, projection, &self.dialect, lenient, misses);
+        if let Serde::Json { keys, lenient } = &self.serde {
+            return serdes::json::parse(name, block, projection, &self.dialect, (keys, *lenient), misses);
         }
         if let Serde::Binary = self.serde {
             let rows = fields::lines(&block, ends).map(|line| Cell::of(&block[line], &block));
@@ -151,16 +159,22 @@ fn in_file(name: &str, error: Error) -> Error {
 
 impl Format for Text {
     fn split_size(&self, file: &DataFile) -> Option<u64> {
-        let plain = Codec::of_file(&file.name).is_none();
+        let plain = Codec::of_file(&file.name).is_none() && self.row_end().is_none();
         (plain && self.footer == 0 && self.header <= MAX_SPLIT_HEADER).then_some(SPLIT_BYTES)
     }
 
     fn read(&self, split: &Split, columns: Projection, _: &[ColumnRange], strays: &Arc<Strays>) -> Result<Batches> {
-        Ok(self.batches(Blocks::open(split, self.header, self.footer)?, columns, strays.clone()))
+        Ok(match self.row_end() {
+            Some(end) => Separated::open(self, &split.file, end)?.batches(self, &split.file, columns, strays.clone()),
+            None => self.batches(Blocks::open(split, self.header, self.footer)?, columns, strays.clone()),
+        })
     }
 
     fn row_offsets(&self, split: &Split) -> Result<Offsets> {
-        lines::offsets(split, self.header)
+        match self.row_end() {
+            Some(end) => Separated::open(self, &split.file, end).map(Separated::offsets),
+            None => lines::offsets(split, self.header),
+        }
     }
 
     fn sink(&self, file: Appender) -> Result<Arc<dyn Sink>> {
@@ -168,8 +182,8 @@ impl Format for Text {
     }
 
     fn check(&self, file: &DataFile, cleaned: &Path) -> Result<Checked> {
-        match self.serde {
-            Serde::Binary => self.layout.checked(file, || Ok(Vec::new())),
+        match (&self.serde, self.row_end()) {
+            (Serde::Binary, _) | (_, Some(_)) => self.layout.checked(file, || Ok(Vec::new())),
             _ => check::check(self, file, cleaned),
         }
     }

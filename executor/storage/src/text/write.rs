@@ -13,11 +13,13 @@ use skep_schemas::{Error, HiveType, Result};
 use super::Text;
 use super::dialect::Dialect;
 use super::lines::Blocks;
+use super::separated::Separated;
 use super::serdes::{Serde, csv, json};
 use crate::codec::Codec;
 use crate::split::Projection;
 use crate::statistics::Summary;
 use crate::writer::{Appender, Encoder, Sink};
+use crate::{DataFile, Source};
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -28,6 +30,10 @@ pub struct TextSink {
 
 impl TextSink {
     pub fn new(text: Text, file: Appender) -> Result<Self> {
+        if text.row_end().is_some_and(|end| end != "\n") {
+            return Err(Error::invalid("a table with textinputformat.record.delimiter can only be read")
+                .hint("LOAD files into it"));
+        }
         // Every reader skips the table's header and footer lines, and would lose rows if the file had none.
         let names: Vec<&[u8]> = text.layout.columns().iter().map(|column| column.name.as_bytes()).collect();
         let mut header = names.join(text.serde.delimiter(&text.dialect).as_slice());
@@ -86,9 +92,17 @@ impl Encoder for TextEncoder {
         self.sink.append(&lines)?;
         // A value that holds a delimiter or a line's end reads back as something else, and statistics must describe
         // what a reader will see.
-        let blocks = Blocks::new("a file being written", Box::new(std::io::Cursor::new(lines)), false);
+        let (name, all) = ("a file being written", Projection::all(text.layout.columns()));
+        let stream = Box::new(std::io::Cursor::new(lines));
+        let batches = match text.row_end() {
+            Some(end) => {
+                let file = DataFile { path: Source::Local(name.into()), name: name.to_owned(), size: 0 };
+                Separated::new(stream, end).batches(text, &file, all, Arc::default())
+            }
+            None => text.batches(Blocks::new(name, stream, false), all, Arc::default()),
+        };
         let mut summary = Summary::new(text.layout.columns().len());
-        for batch in text.batches(blocks, Projection::all(text.layout.columns()), Arc::default()) {
+        for batch in batches {
             summary.add(&batch?);
         }
         Ok(summary)
@@ -108,8 +122,8 @@ impl Text {
         mut mark: impl FnMut(usize),
     ) -> Result<()> {
         let (columns, dialect) = (self.layout.columns(), &self.dialect);
-        if let Serde::Json { .. } = self.serde {
-            return json::write(batch, columns, &dialect.zone, out, mark);
+        if let Serde::Json { keys, .. } = &self.serde {
+            return json::write(batch, columns, keys, &dialect.zone, out, mark);
         }
         if let Serde::Binary = self.serde {
             let start = out.len();

@@ -105,7 +105,7 @@ fn a_corrupt_file_is_refused_or_keeps_its_rows() {
             bytes[at..].iter_mut().zip(harm).for_each(|(byte, harmed)| *byte = *harmed);
             let rows = rows_in(folder.path(), &name, &layout, &bytes);
             // A codec with no checksum can give other bytes, and so, in text, other line ends.
-            let is_unchecked = [".snappy", ".lz4", ".lzo_deflate", ".zst"].iter().any(|end| name.ends_with(end));
+            let is_unchecked = [".snappy", ".lz4", ".lzo_deflate"].iter().any(|end| name.ends_with(end));
             assert!(
                 is_unchecked || rows.is_none_or(|rows| rows == ROWS),
                 "{name} gave {rows:?} rows with {harm:?} at {at}"

@@ -37,6 +37,35 @@ fn a_file_that_is_not_the_tables_is_refused_with_the_cause_and_the_fix() {
 }
 
 #[test]
+fn serdes_encodings_and_headers_lose_nothing_silently() {
+    let folder = tempfile::tempdir().unwrap();
+    let (csv, json) = (("serde", "OpenCSVSerde"), ("serde", "JsonSerDe"));
+    let header = ("skip.header.line.count", "1");
+    let (latin, gbk) = (("serialization.encoding", "ISO-8859-1"), ("serialization.encoding", "GBK"));
+    let cases: &[(_, &[u8], Result<&str, &str>)] = &[
+        (csv, b"1,a\n2,\"two\nlines\"\n", Err("a quote in line 2 is not closed")),
+        (csv, b"1,C:\\tea\n", Ok("OpenCSVSerde will drop its escapeChar")),
+        (csv, b"1,\"a \\\"b\\\", \"\"c\"\"\"\n", Ok("")),
+        (json, b"{\"row\":{\"id\":1}}\n", Err("none of its lines has a value")),
+        (json, b"{\"id\":1,\"title\":\"a\"}\n", Ok("no line of in has a value for name")),
+        (latin, "1,a\n2,café\n".as_bytes(), Err("line 2 is UTF-8, not ISO-8859-1")),
+        (gbk, "1,中文\n".as_bytes(), Err("line 1 is UTF-8, not GBK")),
+        (header, b"Name,ID\na,1\n", Ok("the header of in has id as field 2, but the table has it as column 1")),
+        (header, b"ID,Name,More\n1,a\n", Ok("")),
+        (gbk, b"1,\xC5\xAE\n", Ok("")),
+    ];
+    for (property, bytes, expected) in cases {
+        let layout = delimited("id string; name string", &[*property]);
+        match (layout.check(&saved(folder.path(), "in", bytes), &folder.path().join("clean")), expected) {
+            (Ok(checked), Ok("")) => assert_eq!(checked.warnings, [""; 0]),
+            (Ok(checked), Ok(warning)) => assert!(checked.warnings.concat().contains(warning), "{checked:?}"),
+            (Err(error), Err(cause)) => assert!(error.message.contains(cause), "{error}"),
+            (found, _) => panic!("{found:?} is not {expected:?}"),
+        }
+    }
+}
+
+#[test]
 fn decimal_commas_are_refused_although_whole_numbers_parse() {
     let folder = tempfile::tempdir().unwrap();
     let file = saved(folder.path(), "in", b"1;a;2\n2;b;1,5\n3;c;0,25\n");

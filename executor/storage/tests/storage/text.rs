@@ -76,7 +76,44 @@ const CASES: &[Case] = &[
         b"{\"A\":1234567890123456789.1,\"b\":{\"c\":[\"\\\"\",null]},\"m\":{\"K\":1}}\n{}\n",
         &[r#"1234567890123456789.1;{"c":["\"",null]};{"K":1}"#, "NULL;NULL;NULL"],
     ),
+    (
+        "ts int; a_b struct<ts:int>; m map<string,int>",
+        &[("serde", OPENX), ("mapping.ts", "TimeStamp"), ("dots.in.keys", "TRUE")],
+        b"{\"timestamp\":1,\"ts\":9,\"A.b\":{\"TIMESTAMP\":2},\"m\":{\"K\":3}}\n",
+        &[r#"1;{"ts":2};{"k":3}"#],
+    ),
+    (
+        "a int; b int; c int",
+        &[("serde", OPENX), ("case.insensitive", "false"), ("mapping.a", "URL"), ("mapping.b", "Url")],
+        b"{\"Url\":2,\"URL\":1,\"C\":3}\n",
+        &["1;2;NULL"],
+    ),
+    (
+        "d array<double>; b binary; m map<int,date>",
+        &[("serde", "JsonSerDe")],
+        b"{\"d\":[\"NaN\",\"-Infinity\",1e30],\"b\":\"IgA=\",\"m\":{\"1\":\"2024-02-29\"}}\n",
+        &["[NaN,-Infinity,1.0E30];\"\0;{1:\"2024-02-29\"}"],
+    ),
+    ("a string; b int", &[(ROW_END, "\n")], b"a\rb,1\n", &["a\rb;1"]),
 ];
+
+const OPENX: &str = "org.openx.data.jsonserde.JsonSerDe";
+const ROW_END: &str = "textinputformat.record.delimiter";
+
+#[test]
+fn rows_that_end_in_a_delimiter_hold_line_ends_and_straddle_blocks() {
+    let folder = tempfile::tempdir().unwrap();
+    let skips = [(ROW_END, "<>"), ("skip.header.line.count", "1"), ("skip.footer.line.count", "1")];
+    let layout = delimited("a string; b int", &skips);
+    for length in [0, (1 << 20) - 12, (1 << 20) - 11, 3 << 20] {
+        let long = "x".repeat(length);
+        let file = saved(folder.path(), "in", format!("\u{FEFF}head<>{long},1<>two\nlines,2<><>foot").as_bytes());
+        assert!(printed(&layout, &read(&layout, &file).unwrap()) == [&format!("{long};1"), "two\nlines;2", ";NULL"]);
+        let batches = layout.read(&layout.splits(&file).unwrap()[0], &[ROW_OFFSET], &[], &Arc::default()).unwrap();
+        let offsets = batches.flat_map(|batch| batch.unwrap().column(0).as_primitive::<Int64Type>().values().to_vec());
+        assert!(offsets.eq([9, length as i64 + 13, length as i64 + 26]));
+    }
+}
 
 #[test]
 fn lines_read_as_in_hive_and_are_written_so_that_they_read_the_same() {

@@ -14,6 +14,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::filter_record_batch;
 use hashbrown::{HashMap, HashSet};
 use skep_functions::{TimeZone, arrow_type, cast_array};
+use skep_schemas::settings::ORC_BY_POSITION;
 use skep_schemas::{Column, Error, HiveType, Result};
 
 use self::columns::Decoder;
@@ -27,8 +28,6 @@ use crate::evolve::{evolve, in_column};
 use crate::split::{Offsets, Projection};
 use crate::wire::corrupt;
 use crate::{BATCH_ROWS, Batches, ColumnRange, DataFile, Layout, Split};
-
-const BY_POSITION: &str = "orc.force.positional.evolution";
 
 pub(super) fn open(file: &DataFile) -> Result<Tail> {
     Tail::read(file.open()?).map_err(|cause| file.failure(NAME, cause))
@@ -78,7 +77,7 @@ fn convert(array: &ArrayRef, stored: &HiveType, wanted: &HiveType) -> Result<Arr
 /// Where each of the table's columns is among the fields of `row`. Hive 1 named them all `_col0` and so on.
 fn places<'a>(layout: &Layout, row: &'a Node) -> Vec<Option<&'a Node>> {
     let is_numbered = |name: &str| name.strip_prefix("_col").is_some_and(|rest| rest.parse::<u32>().is_ok());
-    if layout.flag(BY_POSITION) || row.names().all(is_numbered) {
+    if layout.flag(ORC_BY_POSITION.key) || row.names().all(is_numbered) {
         return (0..layout.columns().len()).map(|index| row.children.get(index)).collect();
     }
     let mut named = HashMap::new();
@@ -94,7 +93,7 @@ pub fn check_columns(layout: &Layout, file: &DataFile) -> Result<Vec<String>> {
             .hint("declare a table whose LOCATION is the directory above base_* and delta_*, and INSERT from there"));
     }
     let found = places(layout, &tail.root).into_iter().map(|place| place.is_some() || tail.rows == 0);
-    layout.check_names(file, found, tail.root.names(), Some(BY_POSITION))
+    layout.check_names(file, found, tail.root.names(), Some(ORC_BY_POSITION.key))
 }
 
 /// For each of the split's rows, where its stripe starts.

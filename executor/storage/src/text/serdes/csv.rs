@@ -20,13 +20,22 @@ impl Quoting {
     }
 }
 
-/// Gives each field of `line` to `field`. A field whose quote is not closed ends the row before it.
-pub fn split(line: &str, quoting: &Quoting, mut field: impl FnMut(&str)) {
+/// What of a line does not reach the table.
+#[derive(Default)]
+pub struct Lost {
+    /// A field whose quote is not closed ends the row before it.
+    pub open_field: bool,
+    /// An escape is dropped even where it escapes nothing.
+    pub escape: bool,
+}
+
+/// Gives each field of `line` to `field`.
+pub fn split(line: &str, quoting: &Quoting, mut field: impl FnMut(&str)) -> Lost {
     // With the default escape, Hive writes doubled quotes, but reads backslashes too.
     let Quoting { separator, quote, escape } = *quoting;
     let escape = if escape == '"' { '\\' } else { escape };
     let (mut value, mut quoted, mut begun) = (String::new(), false, false);
-    let mut characters = line.chars().peekable();
+    let (mut characters, mut lost) = (line.chars().peekable(), Lost::default());
     while let Some(character) = characters.next() {
         if character == quote {
             if let Some(doubled) = characters.next_if(|next| (quoted || begun) && *next == quote) {
@@ -41,7 +50,9 @@ pub fn split(line: &str, quoting: &Quoting, mut field: impl FnMut(&str)) {
             }
             (quoted, begun) = (!quoted, !begun);
         } else if character == escape {
-            value.extend(characters.next_if(|next| (quoted || begun) && (*next == quote || *next == escape)));
+            let escaped = characters.next_if(|next| (quoted || begun) && (*next == quote || *next == escape));
+            lost.escape |= escaped.is_none();
+            value.extend(escaped);
         } else if character == separator && !quoted {
             field(&value);
             value.clear();
@@ -54,6 +65,7 @@ pub fn split(line: &str, quoting: &Quoting, mut field: impl FnMut(&str)) {
     if !quoted && !line.is_empty() {
         field(&value);
     }
+    Lost { open_field: quoted, ..lost }
 }
 
 /// Appends what `write` appends, in quotes.

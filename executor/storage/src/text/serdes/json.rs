@@ -14,6 +14,7 @@ use skep_functions::TimeZone;
 use skep_functions::text::Printer;
 use skep_schemas::{Column, Error, HiveType, Result, StructField};
 
+use super::keys::Keys;
 use crate::arrays::{Cell, lists, maps, portions, structs};
 use crate::split::Projection;
 use crate::strays::quote;
@@ -26,16 +27,18 @@ type Object<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Sorts the members of objects into columns, by their names.
 struct Members<'a, 'n> {
-    names: &'n [&'n str],
+    keys: &'n Keys,
+    /// Each column's key, folded.
+    names: &'n [Cow<'n, str>],
     places: HashMap<&'n str, usize>,
     columns: Vec<Vec<Option<&'a RawValue>>>,
     row: usize,
 }
 
 impl<'a, 'n> Members<'a, 'n> {
-    fn new(names: &'n [&'n str], rows: usize) -> Self {
-        let places = names.iter().copied().zip(0..).collect();
-        Self { names, places, columns: vec![vec![None; rows]; names.len()], row: 0 }
+    fn new(keys: &'n Keys, names: &'n [Cow<'n, str>], rows: usize) -> Self {
+        let places = names.iter().map(AsRef::as_ref).zip(0..).collect();
+        Self { keys, names, places, columns: vec![vec![None; rows]; names.len()], row: 0 }
     }
 
     /// Text that is no object leaves its row NULL.
@@ -47,7 +50,7 @@ impl<'a, 'n> Members<'a, 'n> {
     }
 
     fn column(&self, name: &str) -> &[Option<&'a RawValue>] {
-        self.places.get(name).map_or(&[], |place| &self.columns[*place])
+        self.places.get(&*self.keys.of(name)).map_or(&[], |place| &self.columns[*place])
     }
 }
 
@@ -65,11 +68,8 @@ impl<'a> Visitor<'a> for &mut Members<'a, '_> {
         // Members mostly come in the order of the columns.
         let mut next = 0;
         while let Some((Key(key), value)) = members.next_entry()? {
-            let place = (self.places.len() == self.names.len() && self.names.get(next) == Some(&&*key)).then_some(next);
-            let is_lower = || !key.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii());
-            let look_up =
-                || self.places.get(&*if is_lower() { Cow::from(&*key) } else { key.to_lowercase().into() }).copied();
-            if let Some(place) = place.or_else(look_up) {
+            let place = (self.places.len() == self.names.len() && self.names.get(next) == Some(&key)).then_some(next);
+            if let Some(place) = place.or_else(|| self.places.get(&*self.keys.fold(&key)).copied()) {
                 (self.columns[place][self.row], next) = (Some(value), place + 1);
             }
         }
@@ -82,17 +82,24 @@ pub fn parse(
     block: Bytes,
     projection: &Projection,
     dialect: &Dialect,
-    lenient: bool,
+    (keys, lenient): (&Keys, bool),
     misses: &mut [Misses],
 ) -> Result<Vec<RecordBatch>> {
     let Ok(text) = simdutf8::basic::from_utf8(&block) else {
-        return parse(name, String::from_utf8_lossy(&block).into_owned().into(), projection, dialect, lenient, misses);
+        return parse(
+            name,
+            String::from_utf8_lossy(&block).into_owned().into(),
+            projection,
+            dialect,
+            (keys, lenient),
+            misses,
+        );
     };
     let lines: Vec<&str> = lines(&block, None).map(|line| &text[line]).collect();
-    let names: Vec<&str> = projection.columns.iter().map(|(_, column)| column.name.as_str()).collect();
-    let source = Source { parser: ColumnParser::new(block.clone(), dialect, true), block: &block, dialect };
+    let names = Vec::from_iter(projection.columns.iter().map(|(_, column)| keys.of(&column.name)));
+    let source = Source { parser: ColumnParser::new(block.clone(), dialect, true), block: &block, dialect, keys };
     let batch = |rows: std::ops::Range<usize>| {
-        let mut members = Members::new(&names, rows.len());
+        let mut members = Members::new(keys, &names, rows.len());
         for (row, line) in lines[rows.clone()].iter().enumerate() {
             if let Some(cause) = members.add(row, line).err().filter(|_| !lenient && !line.trim().is_empty()) {
                 let message = format!("{name} has a line that is no JSON object ({cause}): {}", quote(line.as_bytes()));
@@ -114,6 +121,7 @@ struct Source<'a> {
     block: &'a [u8],
     parser: ColumnParser<'a>,
     dialect: &'a Dialect,
+    keys: &'a Keys,
 }
 
 /// Each value as a `T`. One of another shape is a miss.
@@ -142,7 +150,9 @@ fn array<'a>(values: &[Option<&'a RawValue>], ty: &HiveType, source: &Source, mi
             lists(offsets, array(&items, element, source, misses)?, rows.iter().map(Option::is_some).collect())
         }
         HiveType::Map(key, value) => {
-            let rows = shaped::<Object>(values, misses);
+            let folded =
+                |row: Object<'a>| row.into_iter().map(|(key, value)| (source.keys.of_entry(key), value)).collect();
+            let rows: Vec<Option<Object>> = shaped(values, misses).into_iter().map(|row| row.map(folded)).collect();
             let entries = || rows.iter().flatten().flatten();
             let keys = primitives(entries().map(|(key, _)| Some(key.clone())), key, source.dialect, misses)?;
             let values = array(&entries().map(|(_, value)| Some(*value)).collect::<Vec<_>>(), value, source, misses)?;
@@ -150,8 +160,8 @@ fn array<'a>(values: &[Option<&'a RawValue>], ty: &HiveType, source: &Source, mi
             maps(offsets, keys, values, rows.iter().map(Option::is_some).collect())
         }
         HiveType::Struct(fields) => {
-            let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-            let mut members = Members::new(&names, values.len());
+            let names = Vec::from_iter(fields.iter().map(|field| source.keys.of(&field.name)));
+            let mut members = Members::new(source.keys, &names, values.len());
             let is_object = |(row, value): (usize, &Option<&'a RawValue>)| {
                 value.is_some_and(|value| {
                     members.add(row, value.get()).inspect_err(|_| misses.add(value.get().as_bytes(), row)).is_ok()
@@ -199,10 +209,10 @@ fn primitives(
     ColumnParser::new(block.into(), dialect, ty.is_text()).parse(&cells, ty, 0, misses)
 }
 
-/// A row is written as Hive prints a struct of its columns.
 pub fn write(
     batch: &RecordBatch,
     columns: &[Column],
+    keys: &Keys,
     zone: &TimeZone,
     out: &mut Vec<u8>,
     mut mark: impl FnMut(usize),
@@ -210,7 +220,8 @@ pub fn write(
     let fields = columns.iter().map(|column| StructField { name: column.name.clone(), ty: column.ty.clone() });
     let ty = HiveType::Struct(fields.collect());
     let rows = structs(&ty, batch.columns().to_vec(), arrow::buffer::NullBuffer::new_valid(batch.num_rows()))?;
-    let printer = Printer::new(&rows, &ty, zone)?;
+    let ty = keys.written(&ty);
+    let printer = Printer::json(&rows, &ty, zone)?;
     for row in 0..batch.num_rows() {
         printer.write(row, out);
         mark(out.len());

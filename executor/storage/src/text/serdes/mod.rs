@@ -2,6 +2,7 @@
 
 pub mod csv;
 pub mod json;
+mod keys;
 
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use bytes::Bytes;
 use skep_functions::{Groups, Regex};
 use skep_schemas::{Error, Result};
 
+use self::keys::Keys;
 use super::dialect::Dialect;
 use super::fields::{Fields, lines};
 use crate::Layout;
@@ -30,6 +32,7 @@ pub enum Serde {
     Binary,
     /// With `lenient`, a line that is not JSON is a row of NULLs.
     Json {
+        keys: Arc<Keys>,
         lenient: bool,
     },
 }
@@ -46,7 +49,9 @@ impl Serde {
             "LazyBinarySerDe" => Ok(Self::Binary),
             "OpenCSVSerde" => Ok(Self::Csv(csv::Quoting::new(layout))),
             "RegexSerDe" => regex(required("input.regex")?, layout).map(Arc::new).map(Self::Regex),
-            "JsonSerDe" => Ok(Self::Json { lenient: layout.flag("ignore.malformed.json") }),
+            "JsonSerDe" => {
+                Ok(Self::Json { keys: Arc::new(Keys::new(layout)), lenient: layout.flag("ignore.malformed.json") })
+            }
             _ => Err(Error::unsupported(format!("Skep has no SerDe {} for text", layout.serde))
                 .hint("it has LazySimpleSerDe, OpenCSVSerde, RegexSerDe, JsonSerDe and MultiDelimitSerDe")),
         }
@@ -60,6 +65,7 @@ impl Serde {
                 let separators = std::iter::once(1).chain(dialect.separators.iter().skip(1).copied()).collect();
                 Dialect { separators, ..dialect }
             }
+            Self::Json { .. } => Dialect { null: NULL.to_vec(), escape: None, base64: true, ..dialect },
             _ => Dialect { null: NULL.to_vec(), escape: None, ..dialect },
         })
     }
@@ -91,7 +97,7 @@ impl Serde {
             };
             match self {
                 Self::MultiDelimited(delimiter) => line.split(delimiter.as_str()).for_each(|value| field(Some(value))),
-                Self::Csv(quoting) => csv::split(line, quoting, |value| field(Some(value))),
+                Self::Csv(quoting) => _ = csv::split(line, quoting, |value| field(Some(value))),
                 // A line that does not match has no fields, and so is a row of NULLs.
                 Self::Regex(regex) => {
                     if regex.find(line, 0, Some(&mut groups))?.is_some() {
