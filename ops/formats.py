@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -32,12 +33,17 @@ FORMATS = {
     "rcfile_binary": f"row format serde '{SERDES}.columnar.LazyBinaryColumnarSerDe' stored as rcfile LOCATION",
     "rcfile_text": f"row format serde '{SERDES}.columnar.ColumnarSerDe' stored as rcfile LOCATION",
     "json": "row format serde 'org.apache.hive.hcatalog.data.JsonSerDe' LOCATION",
+    "csv": f"row format serde '{SERDES}.OpenCSVSerde' LOCATION",
 }
-# Spark does not ship Hive's JsonSerDe, and its own reader is quicker.
-SPARK_FORMATS = FORMATS | {"json": "using json options (ignoreNullFields 'true') LOCATION"}
+# Spark gets its own readers and writers, where it has them, and not Hive's SerDes.
+SPARK_FORMATS = FORMATS | {
+    "json": "using json options (ignoreNullFields 'true') LOCATION",
+    "csv": "using csv options (quoteAll 'true') LOCATION",
+}
 # For each, how DuckDB writes and reads it.
 DUCKDB_FORMATS = {
     "text": ("format csv, header false, nullstr '\\N'", "read_csv(?, header=false, nullstr='\\N', columns={})"),
+    "csv": ("format csv, header false, force_quote *", "read_csv(?, header=false, columns={})"),
     "parquet": ("format parquet", "read_parquet(?)"),
     "json": ("format json", "read_json(?, format='newline_delimited', columns={})"),
 }
@@ -91,6 +97,9 @@ class Bench:
         return self.run(self.binary, script).stdout
 
     def check(self, what: str, row: list[str]) -> None:
+        # OpenCSVSerde gives strings, whose sums are doubles.
+        whole = [isinstance(value, int) for value in self.answer]
+        row = [f"{Decimal(text):f}".removesuffix(".0") if is_whole else text for text, is_whole in zip(row, whole)]
         if not same(row, self.answer):
             sys.exit(f"{what} gave {row}, not {self.answer}")
 

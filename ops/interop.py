@@ -49,7 +49,9 @@ class Format:
     """The peer's clause, if it lacks Hive's class."""
 
     def columns(self, peer: str) -> list[str]:
-        """Only Hive has unions and nanoseconds, and not in every format."""
+        """Only Hive has unions and nanoseconds, and not in every format. CSV has only strings."""
+        if self.family == "csv":
+            return ["id", "s", "kind"]
         lacking = {"u", "fine"} if peer != "hive" else {"avro": {"fine"}, "parquet": {"u"}}.get(self.family, set())
         return [name for name in COLUMNS if name not in lacking]
 
@@ -80,6 +82,7 @@ FORMATS = [
       for codec, peers in [("gzip", "hive spark trino"), ("zstd", "spark trino"), ("lz4", "spark")]),
     Format("json", "row format serde 'org.apache.hive.hcatalog.data.JsonSerDe' LOCATION", peers="spark",
            native="using json options (timestampFormat 'yyyy-MM-dd HH:mm:ss[.SSS]') LOCATION"),
+    Format("csv", f"row format serde '{SERDES}.OpenCSVSerde' LOCATION", peers="hive"),
     Format("avro", "stored as avro LOCATION"),
     Format("avro_deflate", "stored as avro LOCATION", "DefaultCodec"),
     Format("avro_snappy", "stored as avro LOCATION", "SnappyCodec"),
@@ -166,7 +169,7 @@ class Trial:
 
         def rows(table: str, columns: list[str]) -> list[str]:
             shown = ", ".join("hex(b)" if name == "b" else name for name in columns)
-            return self.skep(f"select {shown} from {table} order by id").splitlines()
+            return self.skep(f"select {shown} from {table} order by cast(id as int)").splitlines()
 
         def answers(output: str, table: str) -> list[str]:
             return sorted(line.removeprefix(table) for line in output.splitlines() if line.startswith(f"{table}\t"))
@@ -187,6 +190,8 @@ class Trial:
             name, columns = f"{form.name}_{peer}", form.columns(peer)
             self.skep(self.table(f"from_{name}", form, columns) + self.table(f"copy_{name}", TEXT, columns))
             expected = rows("source", columns)
+            if form.family == "csv":  # It writes NULL as it does the empty string.
+                expected = [row.replace("NULL", "") for row in expected]
             self.expect(f"{form.name} from {peer}", rows(f"from_{name}", columns), expected)
             self.expect(f"{form.name} to {peer}", rows(f"copy_{name}", columns), expected)
             if form.family in ("orc", "parquet"):

@@ -104,6 +104,9 @@ select b, length(s) from renamed, notes order by 2;
 --> 1	1
 --> 1	2
 
+delete from notes where s = 'a';
+--> FAILED: would be written back with line ends
+
 create table by_hash (s string) tblproperties ('textinputformat.record.delimiter'='#');
 insert into by_hash values ('a');
 --> FAILED: can only be read

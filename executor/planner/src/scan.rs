@@ -148,6 +148,12 @@ impl Scan {
         }
         let files = snapshot.files(&self.table, &partitions)?;
         self.set_files(&snapshot, settings, &partitions, files)?;
+        let row_end = settings.get(&settings::RECORD_DELIMITER);
+        let is_cut_otherwise = |file: &File| file.layout.is_text() && !["", "\n"].contains(&row_end.as_str());
+        if self.only.is_some() && self.files().iter().any(is_cut_otherwise) {
+            let message = format!("rows of {} would be written back with line ends", self.table.name);
+            return Err(Error::invalid(message).hint("reset textinputformat.record.delimiter"));
+        }
         // Rows that replace such a file's would be read by the partition's columns, and so lose what was set.
         if let Some(stale) = self.files().iter().find(|file| self.only.is_some() && !file.current) {
             let (path, table) = (stale.partition.path(&self.table.partition_keys), &self.table.name);

@@ -139,3 +139,8 @@ impl Classes {
 pub(crate) fn simple_name(class: &str) -> &str {
     class.rsplit('.').next().unwrap_or(class)
 }
+
+/// OpenX's JsonSerDe has the same simple name as Hive's, and other rules.
+pub(crate) fn is_openx(serde: &str) -> bool {
+    serde.starts_with("org.openx.")
+}

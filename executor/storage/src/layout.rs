@@ -288,7 +288,7 @@ impl Layout {
         Classes::reading(&self.input_format)
     }
 
-    fn is_text(&self) -> bool {
+    pub fn is_text(&self) -> bool {
         self.classes() == Some(&TEXTFILE)
     }
 

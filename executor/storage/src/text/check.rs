@@ -32,6 +32,8 @@ struct Findings {
     quoted: Misses,
     /// Lines from which OpenCSVSerde drops an escape.
     escaped: Misses,
+    /// The most fields in a line.
+    widest: usize,
 }
 
 impl Findings {
@@ -46,6 +48,7 @@ impl Findings {
             accented: 0,
             quoted: Misses::default(),
             escaped: Misses::default(),
+            widest: 0,
         }
     }
 
@@ -63,6 +66,7 @@ impl Findings {
         self.blank += next.blank;
         self.hollow += next.hollow;
         self.accented += next.accented;
+        self.widest = self.widest.max(next.widest);
     }
 }
 
@@ -84,10 +88,10 @@ pub fn check(text: &Text, file: &DataFile, cleaned: &Path) -> Result<Checked> {
     }
     let top = (text.header > 0).then(|| Blocks::open(&whole, 0, 0)).transpose()?.and_then(|mut blocks| blocks.next());
     let top = top.map(|block| Sample::new(text, text.encoding.decode(block?), 0)).transpose()?;
-    let misplaced = top.and_then(|top| top.misplaced_column());
     let mut findings = survey(text, file)?;
     let mut warnings = judge(text, file, &findings).map_err(refusal)?;
-    warnings.extend(misplaced.map(|cause| format!("the header of {} {cause}; fields are read by position", file.name)));
+    let doubt = top.and_then(|top| top.misplaced_column().or_else(|| top.skipped_row()));
+    warnings.extend(doubt.map(|doubt| format!("the header of {} {doubt}", file.name)));
     let blank = findings.blank > 0 || (text.footer > 0 && ends_blank(text, &whole)?);
     if blank {
         let dropped = drop_blank_lines(text, &whole, cleaned)?;
@@ -140,6 +144,7 @@ fn survey_block(
     for batch in text.parse(name, block.clone(), projection, fields, &mut findings.misses)? {
         findings.summary.add(&batch);
     }
+    findings.widest = (0..fields.rows()).map(|row| fields.row(row, &[]).len()).max().unwrap_or(0);
     let only_text = columns.iter().any(|column| holds_text(&column.ty))
         && columns.iter().all(|column| column.ty != skep_schemas::HiveType::Binary);
     let unicode = text.encoding.is_utf8() && text.dialect.separators.is_ascii() && only_text && !block.is_ascii();
@@ -182,7 +187,7 @@ fn judge(text: &Text, file: &DataFile, findings: &Findings) -> Result<Vec<String
     if quoted.count > 0 {
         return Err(diagnosis::quoted_fields(line(quoted), &quoted.example, text.dialect.separators[0]));
     }
-    let mut warnings = Vec::from_iter(missing_keys(text, file, findings)?);
+    let mut warnings = Vec::from_iter(missing_columns(text, file, findings)?);
     if escaped.count > 0 {
         let (count, name, first) = (escaped.count, &file.name, line(escaped));
         warnings.push(format!(
@@ -222,13 +227,16 @@ fn judge(text: &Text, file: &DataFile, findings: &Findings) -> Result<Vec<String
     Ok(warnings)
 }
 
-/// JSON names its columns, so one with no value in any line may well be misnamed.
-fn missing_keys(text: &Text, file: &DataFile, findings: &Findings) -> Result<Option<String>> {
+/// The columns that no line reaches. JSON names its columns, so there one with no value may well be misnamed.
+fn missing_columns(text: &Text, file: &DataFile, findings: &Findings) -> Result<Option<String>> {
     let (Findings { summary, misses, blank, .. }, columns) = (findings, text.layout.columns());
-    if !matches!(text.serde, Serde::Json { .. }) || summary.rows == *blank {
+    if summary.rows == *blank {
         return Ok(None);
     }
-    let is_missing = |index: &usize| summary.columns[*index].nulls == summary.rows && misses[*index].count == 0;
+    let is_missing = |index: &usize| match text.serde {
+        Serde::Json { .. } => summary.columns[*index].nulls == summary.rows && misses[*index].count == 0,
+        _ => *index >= findings.widest.max(1),
+    };
     let missing = Vec::from_iter((0..columns.len()).filter(is_missing).map(|index| columns[index].name.as_str()));
     if missing.len() == columns.len() {
         return Err(Error::data("none of its lines has a value for any of the table's columns")

@@ -280,8 +280,19 @@ impl<'a> Sample<'a> {
         columns.iter().enumerate().find_map(|(place, column)| {
             let name = plain(column.name.as_bytes());
             let found = fields.iter().position(|field| *field == name).filter(|_| fields.get(place) != Some(&name))?;
-            Some(format!("has {} as field {}, but the table has it as column {}", column.name, found + 1, place + 1))
+            let (name, field, place) = (&column.name, found + 1, place + 1);
+            Some(format!(
+                "has {name} as field {field}, but the table has it as column {place}; fields are read by position"
+            ))
         })
+    }
+
+    /// A table that skips a header skips the first row of a file that has none.
+    pub fn skipped_row(&self) -> Option<String> {
+        let last = self.lines.iter().find(|line| line.number == self.text.header)?;
+        let verdict = self.parses(last);
+        (verdict.contains(&Some(true)) && !verdict.contains(&Some(false)))
+            .then(|| format!("looks like a row, but skip.header.line.count leaves it out: {}", quote(&last.text)))
     }
 
     fn header(&self) -> Result<()> {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::Datelike;
+use skep_functions::time::in_range;
 use skep_functions::{Charset, DatePattern, TimeZone, text};
 use skep_schemas::{Error, HiveType, Result};
 
 use crate::Layout;
+use crate::classes::is_openx;
 
 #[derive(Clone)]
 pub struct Dialect {
@@ -58,6 +60,8 @@ impl Dialect {
             return Err(Error::limit(format!("a text table's types can nest {} levels deep", separators.len() - 1)));
         }
         let formats = layout.property("timestamp.formats").unwrap_or_default().replace("\\,", "\0");
+        let formats = formats.split_terminator(',').map(TimestampFormat::new);
+        let formats = formats.chain(is_openx(&layout.serde).then_some(Ok(TimestampFormat::OpenX)));
         Ok(Self {
             separators,
             null: layout.property("serialization.null.format").unwrap_or("\\N").into(),
@@ -66,7 +70,7 @@ impl Dialect {
             last_takes_rest: layout.flag("serialization.last.column.takes.rest"),
             short_booleans: layout.flag("hive.lazysimple.extended_boolean_literal"),
             base64: layout.property("hive.serialization.decode.binary.as.base64") != Some("false"),
-            timestamp_formats: formats.split_terminator(',').map(TimestampFormat::new).collect::<Result<_>>()?,
+            timestamp_formats: formats.collect::<Result<_>>()?,
             zone: TimeZone::system(),
         })
     }
@@ -100,6 +104,8 @@ impl Dialect {
 /// One of `timestamp.formats`.
 pub enum TimestampFormat {
     Millis,
+    /// What OpenX's JsonSerDe takes unasked: a time with an offset, or seconds or milliseconds since 1970. All in UTC.
+    OpenX,
     /// With the present year, by which a year of two digits is read.
     Pattern(DatePattern, i32),
 }
@@ -118,6 +124,11 @@ impl TimestampFormat {
     pub fn parse(&self, text: &[u8]) -> Option<i128> {
         match self {
             Self::Millis => text::lazy_integer::<i64>(text).map(|millis| i128::from(millis) * 1_000_000),
+            Self::OpenX if text.contains(&b':') => text::parse_timestamp_local(text, &TimeZone::default()),
+            Self::OpenX => {
+                let is_millis = text.len() >= 13 && !text.contains(&b'.');
+                text::parse_decimal(text, 18, if is_millis { 0 } else { 3 }).and_then(|ms| in_range(ms * 1_000_000))
+            }
             Self::Pattern(pattern, this_year) => pattern.parse_whole(text, *this_year),
         }
     }

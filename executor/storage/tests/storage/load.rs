@@ -66,6 +66,14 @@ fn serdes_encodings_and_headers_lose_nothing_silently() {
 }
 
 #[test]
+fn a_row_in_the_place_of_the_header_is_reported() {
+    let (folder, layout) = (tempfile::tempdir().unwrap(), delimited("id int", &[("skip.header.line.count", "1")]));
+    let warnings = |bytes| layout.check(&saved(folder.path(), "in", bytes), folder.path()).unwrap().warnings.concat();
+    assert!(warnings(b"1\n2\n").starts_with("the header of in looks like a row"));
+    assert_eq!(warnings(b"number\n2\n"), "");
+}
+
+#[test]
 fn decimal_commas_are_refused_although_whole_numbers_parse() {
     let folder = tempfile::tempdir().unwrap();
     let file = saved(folder.path(), "in", b"1;a;2\n2;b;1,5\n3;c;0,25\n");
@@ -80,6 +88,7 @@ fn a_file_that_is_only_untidy_loads() {
         (b"", &[], ""),
         (b"\xEF\xBB\xBF1,a\r\n2,b", &["1;a", "2;b"], ""),
         (b"\n1,a\n  \n2,b\n\n", &["1;a", "2;b"], "left out 3 blank lines of in"),
+        (b"1\n2\n", &["1;NULL", "2;NULL"], "no line of in has a value for name"),
         (b"1\n2,b,extra\n", &["1;NULL", "2;b"], ""),
         (
             b"N/A,a\n2,5\" nail\n",

@@ -77,6 +77,26 @@ impl<'a> Visitor<'a> for &mut Members<'a, '_> {
     }
 }
 
+/// Reads a string even if it has half of a surrogate pair, as text that was cut in Java or JavaScript does.
+struct Lossy;
+
+impl Visitor<'_> for Lossy {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        // Such a half comes as three bad bytes, the first 0xED. Java writes one question mark for it.
+        let mut text = String::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            text.extend([chunk.valid(), if chunk.invalid().starts_with(&[0xED]) { "?" } else { "" }]);
+        }
+        Ok(text)
+    }
+}
+
 pub fn parse(
     name: &str,
     block: Bytes,
@@ -175,7 +195,9 @@ fn array<'a>(values: &[Option<&'a RawValue>], ty: &HiveType, source: &Source, mi
         _ => {
             let text = |value: &Option<&RawValue>| match (*value)?.get() {
                 "null" => None,
-                string if string.starts_with('"') => serde_json::from_str(string).ok(),
+                string if string.starts_with('"') => {
+                    serde_json::Deserializer::from_str(string).deserialize_bytes(Lossy).ok()
+                }
                 other => Some(other.to_owned()),
             };
             // Unless a string has an escape, the values are read where they lie.

@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use skep_schemas::{HiveType, StructField};
 
 use crate::Layout;
+use crate::classes::is_openx;
 
 #[derive(Default)]
 pub struct Keys {
@@ -18,7 +19,7 @@ pub struct Keys {
 
 impl Keys {
     pub fn new(layout: &Layout) -> Self {
-        if !layout.serde.starts_with("org.openx.") {
+        if !is_openx(&layout.serde) {
             return Self::default();
         }
         let renamed = layout
