@@ -10,6 +10,8 @@ use skep_warehouse::Config;
 
 use crate::service::directory;
 
+const MAX_INCLUDE_DEPTH: usize = 8;
+
 /// What the environment and Hadoop's files say of HDFS and S3. None of it becomes a setting, which sessions could read.
 pub fn file_systems() -> Result<Config> {
     let variables = std::env::vars_os().filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()));
@@ -48,14 +50,38 @@ fn in_file(path: &Path, error: Error) -> Error {
 
 /// None if there is no such file.
 fn properties(path: &Path) -> Result<Vec<(String, String)>> {
-    if !path.exists() {
-        return Ok(Vec::new());
+    if path.exists() { read(path, 0) } else { Ok(Vec::new()) }
+}
+
+/// With those of the files that it names by `xi:include`, each in its place.
+fn read(path: &Path, depth: usize) -> Result<Vec<(String, String)>> {
+    if depth > MAX_INCLUDE_DEPTH {
+        return Err(in_file(
+            path,
+            Error::limit(format!("files include one another more than {MAX_INCLUDE_DEPTH} deep")),
+        ));
     }
     let text = std::fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
     let document = Document::parse(&text).map_err(|cause| in_file(path, Error::invalid(cause.to_string())))?;
     // As in Hadoop, an empty value leaves the default.
     let pair = |property| Some((child(property, "name")?.trim().to_owned(), child(property, "value")?.to_owned()));
-    Ok(document.descendants().filter(|node| node.has_tag_name("property")).filter_map(pair).collect())
+    let (mut pairs, mut passed) = (Vec::new(), 0);
+    for node in document.descendants() {
+        if node.range().start < passed {
+            continue;
+        }
+        if node.has_tag_name("property") {
+            pairs.extend(pair(node));
+        } else if let Some(name) = node.attribute("href").filter(|_| node.has_tag_name("include")) {
+            let included = path.with_file_name("").join(name.strip_prefix("file:").unwrap_or(name));
+            // A fallback's properties count only if the file is missing.
+            if included.exists() || !node.children().any(|child| child.has_tag_name("fallback")) {
+                pairs.extend(read(&included, depth + 1)?);
+                passed = node.range().end;
+            }
+        }
+    }
+    Ok(pairs)
 }
 
 /// Replaces `${env.NAME}`, and `${key}` for another key of the file.

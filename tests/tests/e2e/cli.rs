@@ -72,6 +72,26 @@ fn defaults_come_from_hive_site_then_flags_then_hiverc() {
 }
 
 #[test]
+fn a_site_file_includes_others() {
+    let home = Home::new();
+    let property = |name, value| format!("<property><name>{name}</name><value>{value}</value></property>");
+    let include = |name, inside: &str| format!("<xi:include href='{name}'>{inside}</xi:include>");
+    let fallback = |name| format!("<xi:fallback>{}</xi:fallback>", property(name, "fallback"));
+    let run = |body: &str| {
+        home.write(
+            "hive-site.xml",
+            format!("<configuration xmlns:xi='http://www.w3.org/2001/XInclude'>{body}</configuration>"),
+        );
+        Ran::from(home.command(&["-e", "set a; set b"]).env("HIVE_CONF_DIR", home.path()).output().unwrap())
+    };
+    home.write("more.xml", format!("<configuration>{}</configuration>", property("a", "more")));
+    let all = [property("a", "site"), include("more.xml", &fallback("a")), include("none.xml", &fallback("b"))];
+    assert_eq!(run(&all.concat()).out, "a=more\nb=fallback\n");
+    assert!(run(&include("none.xml", "")).err.contains("none.xml"));
+    assert!(run(&include("hive-site.xml", "")).err.contains("include one another"));
+}
+
+#[test]
 fn a_failure_is_named_and_ends_the_script() {
     let home = Home::new();
     home.sql(
