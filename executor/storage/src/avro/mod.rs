@@ -11,11 +11,12 @@ mod write;
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Decimal128Type;
 use bytes::Bytes;
+use regex::Regex;
 use skep_functions::{NANOS_TYPE, TimeZone};
 use skep_schemas::{Column, Error, HiveType, Result};
 
@@ -58,14 +59,19 @@ pub(crate) fn codec(name: &str) -> Result<Option<Codec>> {
     })
 }
 
-fn own_schema(layout: &Layout) -> Option<&str> {
-    [SCHEMA_LITERAL, SCHEMA_FETCHED].into_iter().find_map(|key| layout.property(key).filter(|text| *text != "none"))
+/// Without the comments that Avro's Java library allows, and its others do not.
+fn own_schema(layout: &Layout) -> Option<String> {
+    static STRING_OR_COMMENT: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"(?s)("(?:[^"\\]|\\.)*")|/\*.*?\*/|//[^\n]*"#).ok());
+    let given = |key| layout.property(key).filter(|text| *text != "none");
+    let text = given(SCHEMA_LITERAL).or(given(SCHEMA_FETCHED))?;
+    Some(if text.contains('/') { STRING_OR_COMMENT.as_ref()?.replace_all(text, "$1").into() } else { text.into() })
 }
 
 /// A table's columns: those of its schema, or else its own as Avro holds them, in which every small integer is an INT.
 pub(crate) fn columns(layout: &Layout, declared: Vec<Column>) -> Result<Vec<Column>> {
     match own_schema(layout) {
-        Some(text) => Ok(schema::columns(&Node::parse(text)?)),
+        Some(text) => Ok(schema::columns(&Node::parse(&text)?)),
         None if declared.is_empty() => Ok(declared),
         None => {
             let held = schema::columns(&Node::parse(&schema::describe(&declared)?)?);
@@ -146,7 +152,7 @@ impl Blocks {
 
 impl Avro {
     fn declared(&self) -> Result<Arc<[Field]>> {
-        own_schema(&self.0).map_or(Ok(Arc::default()), Node::parse)
+        own_schema(&self.0).map_or(Ok(Arc::default()), |text| Node::parse(&text))
     }
 }
 
@@ -204,8 +210,7 @@ impl Format for Avro {
 
     fn sink(&self, file: Appender) -> Result<Arc<dyn Sink>> {
         let layout = self.0.clone();
-        let schema =
-            own_schema(&layout).map_or_else(|| schema::describe(layout.columns()), |text| Ok(text.to_owned()))?;
+        let schema = own_schema(&layout).map_or_else(|| schema::describe(layout.columns()), Ok)?;
         let fields = Node::parse(&schema)?;
         if !fields.iter().map(|field| &field.names[0]).eq(layout.columns().iter().map(|column| &column.name)) {
             let error = Error::invalid("the table's columns are not those of its Avro schema");
