@@ -24,8 +24,8 @@ insert overwrite directory '/schema' select '{"type": "record", "name": "tea", "
   {"name": "kind", "type": {"type": "enum", "name": "kind", "symbols": ["GREEN", "BLACK"]}, "doc": "how it is dried"}]}';
 create table teas stored as avro tblproperties ('avro.schema.url'='/schema/000000_0');
 describe teas;
---> id	int	
---> kind	string	how it is dried
+--> id                  	int                 	                    
+--> kind                	string              	how it is dried     
 
 insert into teas values (1, 'GREEN');
 insert into teas values (null, 'GREEN');
@@ -91,6 +91,13 @@ insert into keyed (n) values (1);
 show partitions keyed;
 --> k=__HIVE_DEFAULT_PARTITION__
 
+-- An Avro schema can hold comments.
+create table noted stored as avro tblproperties ('avro.schema.literal'='/* A "licence". */ {"type": "record", "name": "r",
+  "fields": [{"name": "link", "type": "string", "doc": "https://a/*b*/"}]} // The end.');
+insert into noted values ('a');
+describe noted;
+--> link                	string              	https://a/*b*/      
+
 -- The session can say how files are read, where their table does not.
 create table named stored as parquet as select 1 a;
 create external table renamed (b int) stored as parquet location '/user/hive/warehouse/named';
@@ -104,7 +111,11 @@ select b, length(s) from renamed, notes order by 2;
 --> 1	1
 --> 1	2
 
-delete from notes where s = 'a';
+create table mixed (s string) partitioned by (p int);
+insert into mixed values ('a#b', 1);
+alter table mixed set fileformat orc;
+alter table mixed set tblproperties ('transactional'='true');
+delete from mixed where s = 'a';
 --> FAILED: would be written back with line ends
 
 create table by_hash (s string) tblproperties ('textinputformat.record.delimiter'='#');

@@ -19,6 +19,7 @@ select s from t where n in (1, 8) order by s;
 
 select n from t where s = 'two';
 --> 5
+--> WARNING: 1 value was read as NULL: 'lines' in dfs:/user/hive/warehouse/t/p=3/000000_0 does not fit n int
 
 alter table t change n m int cascade;
 drop index by_x on t;

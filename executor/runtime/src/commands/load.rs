@@ -177,7 +177,7 @@ fn stage(context: &mut Context, layout: &Layout, file: DataFile, staging: &Scrat
 /// What messages call the file.
 fn shown(file: &DataFile) -> String {
     match &file.path {
-        Bytes::Local(path) if !file.location.is_remote() => path.display().to_string(),
+        Bytes::Local(path) if file.location.0.starts_with("file:") => path.display().to_string(),
         _ => file.location.0.clone(),
     }
 }
