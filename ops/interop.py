@@ -164,8 +164,10 @@ class Trial:
         print(f"{'FAILED' if fault else 'ok':7}{what} {fault or ''}", flush=True)
 
     def both_ways(self, peer: str) -> None:
-        def filters(table: str) -> str:
-            return "".join(f"select '{table}', id, s, st.a, size(l) from {table} where {test};\n" for test in FILTERS)
+        def filters(table: str, form: Format) -> str:
+            # Hive 2 pads the CHAR of a filter that it hands to Parquet, although it stores none so.
+            tests = [test for test in FILTERS if (form.family, peer, test[:2]) != ("parquet", "hive", "c ")]
+            return "".join(f"select '{table}', id, s, st.a, size(l) from {table} where {test};\n" for test in tests)
 
         def rows(table: str, columns: list[str]) -> list[str]:
             shown = ", ".join("hex(b)" if name == "b" else name for name in columns)
@@ -182,10 +184,8 @@ class Trial:
             native = replace(form, clause=form.native or form.clause)
             script += self.table(f"for_{name}", native, columns) + self.written(f"from_{name}", native, columns)
             script += self.written(f"copy_{name}", TEXT, columns, f"for_{name}")
-            script += filters(f"for_{name}") if form.family in ("orc", "parquet") else ""
-            script += filters(f"from_{name}") if (form.family, peer) == ("parquet", "hive") else ""
+            script += filters(f"for_{name}", form) if form.family in ("orc", "parquet") else ""
         output = self.run(self.peers / ("hive" if peer == "hive" else "spark-sql"), script, "-S")
-        filtered = answers(self.skep(filters("source")), "source")
         for form in formats:
             name, columns = f"{form.name}_{peer}", form.columns(peer)
             self.skep(self.table(f"from_{name}", form, columns) + self.table(f"copy_{name}", TEXT, columns))
@@ -195,14 +195,11 @@ class Trial:
             self.expect(f"{form.name} from {peer}", rows(f"from_{name}", columns), expected)
             self.expect(f"{form.name} to {peer}", rows(f"copy_{name}", columns), expected)
             if form.family in ("orc", "parquet"):
-                self.expect(
-                    f"{form.name} from {peer}, filtered",
-                    answers(self.skep(filters(f"from_{name}")), f"from_{name}"),
-                    filtered,
+                filtered, ours = (
+                    answers(self.skep(filters(table, form)), table) for table in ("source", f"from_{name}")
                 )
-                # Hive 2 misses a short CHAR in Parquet, in its own files too.
-                theirs = answers(output, f"from_{name}") if (form.family, peer) == ("parquet", "hive") else filtered
-                self.expect(f"{form.name} to {peer}, filtered", answers(output, f"for_{name}"), theirs)
+                self.expect(f"{form.name} from {peer}, filtered", ours, filtered)
+                self.expect(f"{form.name} to {peer}, filtered", answers(output, f"for_{name}"), filtered)
 
     @contextlib.contextmanager
     def server(self, name: str, is_ready: Callable[[int], bool], *flags: str) -> Iterator[int]:

@@ -221,7 +221,7 @@ impl Session {
         if let std::borrow::Cow::Owned(_) = text {
             run.client.warning(&format!("{} is not all UTF-8, so some of its characters are lost", path.display()));
         }
-        self.script(Script { text: &text, file: Some(path), start: Position::default() }, run)
+        self.script(Script { text: &with_plain_line_ends(&text), file: Some(path), start: Position::default() }, run)
     }
 
     fn script(&mut self, script: Script, run: &mut Run) -> Outcome {
@@ -394,4 +394,9 @@ fn shell(line: &str) -> Result<()> {
         status if status.success() => Ok(()),
         status => Err(Error::invalid(format!("the command `{line}` ended with {status}"))),
     }
+}
+
+/// Hive reads a script's file by lines, so a comment ends at a lone `\r` too, and no string holds one.
+pub(crate) fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -72,6 +72,15 @@ fn defaults_come_from_hive_site_then_flags_then_hiverc() {
 }
 
 #[test]
+fn a_script_means_the_same_with_any_line_ends() {
+    let home = Home::new();
+    for end in ["\n", "\r\n", "\r"] {
+        home.write("script.sql", ["-- a comment", "select hex('a", "b');"].join(end));
+        assert_eq!(home.run(&["-S", "-f", "script.sql"]).out, "610A62\n", "{end:?}");
+    }
+}
+
+#[test]
 fn a_site_file_includes_others() {
     let home = Home::new();
     let property = |name, value| format!("<property><name>{name}</name><value>{value}</value></property>");

@@ -150,9 +150,10 @@ fn survey_block(
     let unicode = text.encoding.is_utf8() && text.dialect.separators.is_ascii() && only_text && !block.is_ascii();
     let valid = !unicode || simdutf8::basic::from_utf8(&block).is_ok();
     let quotes = matches!(text.serde, Serde::Delimited) && memchr::memchr(b'"', &block).is_some();
+    let delimiter = text.serde.delimiter(&text.dialect);
     for (row, line) in lines(&block).enumerate() {
         findings.blank += u64::from(is_blank(text, line));
-        findings.hollow += u64::from(!line.is_empty() && line.iter().all(|byte| *byte == text.dialect.separators[0]));
+        findings.hollow += u64::from(!line.is_empty() && line.chunks(delimiter.len()).all(|part| part == delimiter));
         if !valid && std::str::from_utf8(line).is_err() {
             findings.garbled.add(line, row);
         } else if unicode {
