@@ -14,12 +14,11 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 
 import duckdb
+from timing import least
 from tpc import TYPES, same
 
 SERDES = "org.apache.hadoop.hive.serde2"
@@ -58,15 +57,6 @@ SCAN = (
     "select count(*), sum(id), sum(customer), sum(quantity), sum(price), sum(weight), max(shipped), "
     "sum(length(status)), sum(length(remark)) from "
 )
-
-
-def best(rounds: int, work: Callable[..., object], *arguments: object) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        work(*arguments)
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(rounds))
 
 
 class Bench:
@@ -114,6 +104,18 @@ class Bench:
     def duckdb_write(self, name: str) -> None:
         self.duckdb.execute(f"copy source to ? ({DUCKDB_FORMATS[name][0]})", [str(self.folder / "duckdb")])
 
+    def partitioning(self) -> tuple[float, float]:
+        """Skep's and DuckDB's times from text to Parquet, with a partition for each status."""
+        kept = [name for name in self.types if name != "status"]
+        columns = ", ".join(f"{name} {TYPES.get(self.types[name], self.types[name])}" for name in kept)
+        self.skep(f"create table parts ({columns}) partitioned by (status string) stored as parquet")
+        insert = f"insert overwrite table parts partition (status) select {', '.join(kept)}, status from spark_text"
+        ours = least(3, self.skep, f"set hive.exec.dynamic.partition.mode=nonstrict; {insert}")
+        self.skep_scan("parts")
+        text = DUCKDB_FORMATS["text"][1].format(self.types).replace("?", f"'{self.folder}/spark_text/part-*'")
+        copy = f"copy (from {text}) to '{self.folder}/parts' (format parquet, partition_by (status), overwrite)"
+        return ours, least(3, self.duckdb.execute, copy)
+
     def spark(self, program: Path, names: list[str]) -> dict[str, tuple[float, float]]:
         """In one session, each write runs twice and each scan three times. The best count."""
         script = self.table("source", FORMATS["parquet"])
@@ -151,17 +153,19 @@ def main() -> None:
         for name in options.only:
             ours, theirs = f"skep_{name}", f"spark_{name}"
             bench.skep(bench.table(ours, FORMATS[name]) + bench.table(theirs, FORMATS[name]))
-            write = best(3, bench.skep, f"insert overwrite table {ours} select * from source")
-            scans[name] = best(5, bench.skep_scan, theirs), best(5, bench.skep_scan, ours)
+            write = least(3, bench.skep, f"insert overwrite table {ours} select * from source")
+            scans[name] = least(5, bench.skep_scan, theirs), least(5, bench.skep_scan, ours)
             duck = ["", ""]
             if name in DUCKDB_FORMATS:
-                duck = [f"{best(3, bench.duckdb_scan, name, theirs):.2f}", f"{best(2, bench.duckdb_write, name):.2f}"]
+                duck = [f"{least(3, bench.duckdb_scan, name, theirs):.2f}", f"{least(2, bench.duckdb_write, name):.2f}"]
             sizes = f"{bench.megabytes(ours):.0f} MB; Spark {bench.megabytes(theirs):.0f} MB"
             notes = [f"{scans[name][1]:.2f} on its own files", sizes]
             for step, mine, rival, other, note in zip(
                 ["scan", "write"], [scans[name][0], write], spark[name], duck, notes
             ):
                 print(f"{name:14}{step:6}{mine:8.2f}{rival:8.2f}{rival / mine:8.1f}{other:>8}  {note}", flush=True)
+        if "text" in options.only:
+            print("text to partitioned Parquet: Skep {:.2f}, DuckDB {:.2f}".format(*bench.partitioning()))
     for name in (name for name in scans if name.startswith("orc") and "parquet" in scans):
         on_theirs, on_ours = (scan / parquet for scan, parquet in zip(scans[name], scans["parquet"]))
         print(

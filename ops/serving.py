@@ -11,6 +11,7 @@ import asyncio
 import itertools
 import json
 import os
+import random
 import shutil
 import statistics
 import subprocess
@@ -250,7 +251,30 @@ async def throughput(server: Server) -> None:
         print(f"requests/s meanwhile: {' '.join(rates)}")
 
 
-PARTS = {part.__name__: part for part in (shares, command, latency, cancel, limits, throughput)}
+async def point(server: Server) -> None:
+    """A tenth of the partitions have rows, and each query reads another of those."""
+    fill = """set skep.memory.limit=1GB; set hive.exec.max.dynamic.partitions=10000;
+        set hive.exec.dynamic.partition.mode=nonstrict;
+        create table days (n int, s string) partitioned by (p int) stored as parquet;
+        insert into days partition (p) select n, s, n % 10000 * 10 from big"""
+    async with connect(server) as client:
+        start, times = time.perf_counter(), []
+        await client.sql(fill)
+        peak = int(Path(f"/proc/{server.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+        print(f"a write to 10,000 partitions: {time.perf_counter() - start:.1f} s, and a peak so far of {peak:.0f} MB")
+        for last in range(1, 10):
+            await client.sql("alter table days add " + " ".join(f"partition (p={p})" for p in range(last, 100_000, 10)))
+        for number in random.sample(range(10_000), SAMPLES):
+            start = time.perf_counter()
+            answer = await client.sql(f"select s from days where p = {10 * number} and n = {number}")
+            times.append((time.perf_counter() - start) * 1000)
+            if answer["rows"] != [[f"row {number}"]]:
+                raise RuntimeError(f"a point query gave {answer['rows']}")
+    median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[98]
+    print(f"a point query on 100,000 partitions: median {median:.1f} ms, p99 {p99:.1f} ms")
+
+
+PARTS = {part.__name__: part for part in (shares, command, latency, cancel, limits, throughput, point)}
 
 
 async def measure(server: Server, parts: list[str], rows: int) -> None:

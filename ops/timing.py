@@ -21,6 +21,10 @@ def best(rounds: int, work: Callable[..., T], *arguments: Any) -> tuple[float, T
     return min(times), result
 
 
+def least(rounds: int, work: Callable[..., object], *arguments: Any) -> float:
+    return best(rounds, work, *arguments)[0]
+
+
 class Shell:
     """Reads its scripts from a pipe, so that no time has the start of a process in it."""
 

@@ -2,7 +2,7 @@
 #   docker build -f ops/deploy/Dockerfile -t skep .
 #   docker run -d --name skep -p 127.0.0.1:8420:8420 -p 127.0.0.1:10000:10000 -v skep:/var/lib/skep skep
 #   docker exec skep cat /var/lib/skep/token
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN ops/setup && cargo build --release --locked --workspace --bin skep && strip target/release/skep

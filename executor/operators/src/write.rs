@@ -101,7 +101,7 @@ impl Write {
             while let Some(fed) = feeders.join_next().await {
                 fed.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))??;
             }
-            let bytes = postcard::to_stdvec(&files.finish().engine()?).map_err(malformed)?;
+            let bytes = postcard::to_vec(&files.finish().engine()?).map_err(malformed)?;
             batch(&Written::schema(), vec![Arc::new(BinaryArray::from_vec(vec![&bytes]))], 1)
         };
         Ok(stream::once(written).boxed())

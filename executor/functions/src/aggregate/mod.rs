@@ -134,7 +134,7 @@ impl Call<'_> {
 /// The bytes from which [`decode_aggregate`] makes the same aggregate; none if it is not one of this crate's.
 pub fn encode_aggregate(udf: &AggregateUDF) -> Option<Vec<u8>> {
     let bound = udf.inner().downcast_ref::<BoundAggregate>()?;
-    postcard::to_stdvec(&(bound.usage, bound.binding.encode()?)).ok()
+    postcard::to_vec(&(bound.usage, bound.binding.encode()?)).ok()
 }
 
 pub fn decode_aggregate(bytes: &[u8]) -> Result<Arc<AggregateUDF>> {

@@ -57,7 +57,7 @@ impl Binding {
             Some(rows.row(0).data().to_vec())
         };
         let constants = self.constants.iter().map(|value| value.as_ref().map_or(Some(None), |v| bytes(v).map(Some)));
-        postcard::to_stdvec(&(self, constants.collect::<Option<Vec<_>>>()?)).ok()
+        postcard::to_vec(&(self, constants.collect::<Option<Vec<_>>>()?)).ok()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {

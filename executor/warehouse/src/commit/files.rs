@@ -352,7 +352,7 @@ impl Plan<'_> {
 
     fn statistics(&mut self, statistics: &Option<FileStatistics>) -> Result<Option<Digest>> {
         let Some(statistics) = statistics else { return Ok(None) };
-        let bytes = postcard::to_stdvec(statistics).map_err(|cause| Error::internal(cause.to_string()))?;
+        let bytes = postcard::to_vec(statistics).map_err(|cause| Error::internal(cause.to_string()))?;
         self.made.side_records.push(SideRecord::new(&bytes));
         Ok(self.made.side_records.last().map(|record| record.digest.clone()))
     }

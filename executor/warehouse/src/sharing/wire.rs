@@ -68,7 +68,7 @@ pub(crate) mod packed {
     use skep_schemas::statistics::FileStatistics;
 
     pub fn serialize<S: Serializer>(statistics: &Option<FileStatistics>, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&hex::encode(postcard::to_stdvec(statistics).map_err(ser::Error::custom)?))
+        serializer.serialize_str(&hex::encode(postcard::to_vec(statistics).map_err(ser::Error::custom)?))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<FileStatistics>, D::Error> {
