@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef, UInt32Type};
 use datafusion::error::Result;
 
 use datafusion::logical_expr::{AggregateUDF, EmitTo, GroupsAccumulator};
@@ -60,6 +60,8 @@ pub struct Aggregate {
     pub calls: Vec<Call>,
     /// Whether the planner expects each group to have many rows, however the first ones look.
     pub reduces: bool,
+    /// A column of the rows that has small numbers, equal only where the keys are, or NULL.
+    pub aliases: Option<usize>,
 }
 
 struct Run {
@@ -140,7 +142,11 @@ impl Run {
 
     fn add(&self, table: &mut Table, input: &RecordBatch, are_states: bool) -> Result<()> {
         let keys = input.project(&if are_states { self.state_keys() } else { self.aggregate.keys.clone() })?;
-        table.groups.number_keys(keys.columns(), input.num_rows())?;
+        let aliases = self.aggregate.aliases.filter(|_| !are_states).map(|index| input.column(index));
+        match aliases.filter(|aliases| aliases.null_count() == 0) {
+            Some(aliases) => table.groups.number_aliased(keys.columns(), aliases.as_primitive::<UInt32Type>().values())?,
+            None => _ = table.groups.number_keys(keys.columns(), input.num_rows())?,
+        }
         let ((numbers, firsts), count) = (table.groups.last(), table.groups.count());
         if !firsts.is_empty() {
             let new = if firsts.len() == numbers.len() {

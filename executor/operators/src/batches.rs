@@ -99,18 +99,23 @@ impl Held {
     }
 
     pub fn take(&self, columns: &[usize], rows: &[u32]) -> Result<Vec<ArrayRef>> {
-        // Only the batches that have one of the rows are handed on, so the cost does not grow with all that is held.
-        let (mut used, mut numbers, mut latest) = (Vec::new(), HashMap::new(), (u32::MAX, 0));
         let locate = |&row: &u32| {
-            let place = self.places[row as usize];
-            if place != latest.0 {
-                let number = *numbers.entry(place).or_insert(used.len());
-                used.extend((number == used.len()).then(|| &self.batches[place as usize]));
-                latest = (place, number);
-            }
-            (latest.1, (row - self.firsts[place as usize]) as usize)
+            let place = self.places[row as usize] as usize;
+            (place, (row - self.firsts[place]) as usize)
         };
-        let rows: Vec<_> = if columns.is_empty() { Vec::new() } else { rows.iter().map(locate).collect() };
+        let mut rows = Vec::from_iter(rows.iter().filter(|_| !columns.is_empty()).map(locate));
+        let mut used = Vec::new();
+        if 4 * self.batches.len() <= rows.len() {
+            used.extend(&self.batches);
+        } else {
+            // Only the batches that have one of the rows are handed on, so the cost does not grow with all that is held.
+            let mut numbers = HashMap::new();
+            for (place, _) in &mut rows {
+                let number = *numbers.entry(*place).or_insert(used.len());
+                used.extend((number == used.len()).then(|| &self.batches[*place]));
+                *place = number;
+            }
+        }
         let column = |&index: &usize| {
             Ok(interleave(&used.iter().map(|batch| batch.column(index).as_ref()).collect::<Vec<_>>(), &rows)?)
         };

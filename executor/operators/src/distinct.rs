@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int64Type, Schema, SchemaRef};
@@ -22,7 +22,8 @@ use crate::task::Task;
 /// Adds a flag for each set of columns: whether the row is the first of its group with those values. An aggregate
 /// that takes only flagged rows is that aggregate with DISTINCT, and any number of them share one pass.
 ///
-/// A last flag says that the row is no copy. The other aggregates must take only such rows.
+/// A further flag says that the row is no copy. The other aggregates must take only such rows. Last comes the number of
+/// the row's group within its partition, or NULL.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MarkFirst {
     pub keys: Vec<usize>,
@@ -125,7 +126,11 @@ impl Run {
                 }
             }
             if learns || depth == 0 {
-                let columns = rows.columns().iter().cloned().chain(flags).chain([constant(depth == 0) as _]);
+                let aliases: ArrayRef = Arc::new(match learns && depth == 0 {
+                    true => UInt32Array::from_iter_values(numbers.iter().map(|number| *number as u32)),
+                    false => UInt32Array::new_null(length),
+                });
+                let columns = rows.columns().iter().cloned().chain(flags).chain([constant(depth == 0) as _, aliases]);
                 self.out.send(batch(&self.schema, columns.collect(), length)?).await?;
             }
             let bytes = groups.bytes() + seen.iter().map(Seen::bytes).sum::<usize>();

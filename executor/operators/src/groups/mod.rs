@@ -10,14 +10,14 @@ mod words;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::compute::cast;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{cast, take_arrays};
 use arrow::datatypes::{DataType, Float64Type, Int64Type, Schema};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::error::Result;
 
 use self::table::Table;
-use self::words::{Coder, Texts, float_word};
+use self::words::{Coder, Recent, Texts, float_word};
 use crate::batches::pick;
 
 /// The number of a key that is not there.
@@ -30,6 +30,9 @@ pub(crate) struct Groups {
     texts: Texts,
     table: Table,
     words: Vec<u64>,
+    recent: Vec<Recent>,
+    /// The number for each alias so far.
+    aliased: Vec<u32>,
     numbers: Vec<usize>,
     firsts: Vec<u32>,
 }
@@ -37,8 +40,8 @@ pub(crate) struct Groups {
 impl Groups {
     pub fn new(schema: &Schema, columns: &[usize]) -> Result<Self> {
         let coder = Coder::new(columns.iter().map(|&index| schema.field(index).data_type()))?;
-        let (texts, words, numbers, firsts) = Default::default();
-        Ok(Self { columns: columns.to_vec(), table: Table::new(coder.width()), coder, texts, words, numbers, firsts })
+        let (texts, words, recent, aliased, numbers, firsts) = Default::default();
+        Ok(Self { columns: columns.to_vec(), table: Table::new(coder.width()), coder, texts, words, recent, aliased, numbers, firsts })
     }
 
     /// The group of each row.
@@ -55,9 +58,30 @@ impl Groups {
         if self.coder.admit_nulls(keys) {
             self.table.widen(self.coder.width());
         }
-        self.coder.encode(keys, &mut self.words, |text| self.texts.add(text))?;
+        self.coder.encode(keys, &mut self.words, &mut self.recent, |text| self.texts.add(text))?;
         self.table.insert(&self.words, &mut self.numbers, &mut self.firsts);
         Ok(&self.numbers)
+    }
+
+    /// The same, for rows that other groups have numbered. Only the first row of each of those has its key looked at.
+    pub fn number_aliased(&mut self, keys: &[ArrayRef], aliases: &[u32]) -> Result<()> {
+        let mut new = Vec::new();
+        self.aliased.resize(self.aliased.len().max(aliases.iter().max().map_or(0, |most| *most as usize + 1)), ABSENT);
+        for (row, alias) in (0..).zip(aliases) {
+            if self.aliased[*alias as usize] == ABSENT {
+                self.aliased[*alias as usize] = 0;
+                new.push(row);
+            }
+        }
+        let new = UInt32Array::from(new);
+        self.number_keys(&take_arrays(keys, &new, None)?, new.len())?;
+        for (row, number) in new.values().iter().zip(&self.numbers) {
+            self.aliased[aliases[*row as usize] as usize] = *number as u32;
+        }
+        self.firsts.iter_mut().for_each(|first| *first = new.value(*first as usize));
+        self.numbers.clear();
+        self.numbers.extend(aliases.iter().map(|alias| self.aliased[*alias as usize] as usize));
+        Ok(())
     }
 
     /// What the last call gave, and the rows in it that began a group.
@@ -71,7 +95,7 @@ impl Groups {
             return Ok(vec![0; rows]);
         }
         let mut words = Vec::new();
-        self.coder.encode(keys, &mut words, |text| self.texts.find(text))?;
+        self.coder.encode(keys, &mut words, &mut Vec::new(), |text| self.texts.find(text))?;
         let mut numbers = self.table.find(&words);
         if !self.coder.has_nulls() {
             forget_nulls(keys, &mut numbers);

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
+use arrow::buffer::Buffer;
 use arrow::datatypes::{
     ByteViewType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type,
@@ -115,11 +116,16 @@ impl Coder {
         is_new
     }
 
-    pub fn encode(&self, keys: &[ArrayRef], words: &mut Vec<u64>, mut long: impl FnMut(&[u8]) -> u64) -> Result<()> {
+    pub fn encode(&self, keys: &[ArrayRef], words: &mut Vec<u64>, recent: &mut Vec<Recent>, mut long: impl FnMut(&[u8]) -> u64) -> Result<()> {
         let width = self.width();
+        recent.resize_with(keys.len(), Recent::default);
         words.clear();
         words.resize(keys.first().map_or(0, |key| key.len()) * width, 0);
         for (index, (key, place)) in keys.iter().zip(&self.places).enumerate().filter(|(_, (key, _))| !key.is_empty()) {
+            if self.has_nulls && key.null_count() == key.len() {
+                fill(&mut words[self.value_words + index / 64..], width, std::iter::repeat(1 << (index % 64)));
+                continue;
+            }
             let out = &mut words[place.word..];
             macro_rules! put {
                 ($ty:ty, $value:ident => $word:expr) => {
@@ -154,8 +160,8 @@ impl Coder {
                         );
                     }
                 }
-                (DataType::Utf8View, _) => texts(out, width, key.as_string_view(), &mut long),
-                (DataType::BinaryView, _) => texts(out, width, key.as_binary_view(), &mut long),
+                (DataType::Utf8View, _) => texts(out, width, key.as_string_view(), &mut recent[index], &mut long),
+                (DataType::BinaryView, _) => texts(out, width, key.as_binary_view(), &mut recent[index], &mut long),
                 _ => {}
             }
             if let Some(nulls) = key.logical_nulls().filter(|nulls| self.has_nulls && nulls.null_count() > 0) {
@@ -185,27 +191,48 @@ fn fill(out: &mut [u64], width: usize, values: impl Iterator<Item = u64>) {
     }
 }
 
+/// The words of a column's latest views. Texts from a file's dictionary, or from a join's build side, come with the same
+/// view again and again.
+#[derive(Default)]
+pub(super) struct Recent {
+    /// Those that the views point into. Held, they cannot give their addresses to others.
+    buffers: Vec<Buffer>,
+    words: Vec<(u128, u64)>,
+}
+
+impl Recent {
+    const FEW: usize = 512;
+    const MANY: usize = 1 << 15;
+
+    /// Remembering many pays only where the buffers stay the same.
+    fn prepare(&mut self, buffers: &[Buffer]) {
+        let has_same = buffers.len() == self.buffers.len() && buffers.iter().zip(&self.buffers).all(|(a, b)| a.ptr_eq(b));
+        let size = if has_same && !buffers.is_empty() { Self::MANY } else { Self::FEW };
+        if !has_same || self.words.len() != size {
+            (self.buffers, self.words) = (buffers.to_vec(), vec![(0, 0); size]);
+        }
+    }
+}
+
 fn texts<T: ByteViewType>(
     out: &mut [u64],
     width: usize,
     array: &GenericByteViewArray<T>,
+    recent: &mut Recent,
     long: &mut impl FnMut(&[u8]) -> u64,
 ) {
-    // Texts from a file's dictionary, or from a join's build side, come with the same view again and again.
-    let mut seen = Vec::new();
+    recent.prepare(array.data_buffers());
+    let shift = 64 - recent.words.len().ilog2();
     let word = |(row, &view): (usize, &u128)| {
         if view as u32 <= SHORT {
             return ((view >> 32) as u64) << 8 | u64::from(view as u32);
         }
-        if seen.is_empty() {
-            seen = vec![(0u128, 0u64); 512];
+        let hash = (view as u64 ^ ((view >> 64) as u64).rotate_left(32)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let known = &mut recent.words[(hash >> shift) as usize];
+        if known.0 != view {
+            *known = (view, long(array.value(row).as_ref()));
         }
-        let recent =
-            &mut seen[((view as u64 ^ (view >> 64) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 55) as usize];
-        if recent.0 != view {
-            *recent = (view, long(array.value(row).as_ref()));
-        }
-        recent.1
+        known.1
     };
     fill(out, width, array.views().iter().enumerate().map(word));
 }

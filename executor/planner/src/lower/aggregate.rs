@@ -18,6 +18,9 @@ use super::{Lowering, SMALL_ROWS, physical};
 use crate::expressions::names_in;
 use crate::plan::{AggregateCall, Slot};
 
+/// The column in which DISTINCT leaves its numbers for the groups.
+const ALIAS: &str = "group@";
+
 impl Lowering<'_> {
     pub(super) fn aggregate(
         &self,
@@ -52,7 +55,7 @@ impl Lowering<'_> {
             let mark = MarkFirst { keys: positions.all(keys)?, sets: sets.iter().map(columns).try_collect()? };
             let all: Vec<usize> = (0..input.schema().fields().len()).collect();
             let flags = (0..=sets.len()).map(|set| Field::new(flag(set), DataType::Boolean, false));
-            input = input.operator(Operator::MarkFirst(mark), &all, flags);
+            input = input.operator(Operator::MarkFirst(mark), &all, flags.chain([Field::new(ALIAS, DataType::UInt32, true)]));
         }
 
         let filter = |call: &AggregateCall| {
@@ -124,7 +127,7 @@ fn bind(
     };
     let calls = calls.iter().zip(filters).map(call).collect::<Result<_>>()?;
     let reduces = rows_a_group > 4.0 * input.partitions() as f64;
-    Ok((input, Aggregate { step: Step::Whole, rows, keys: positions.all(keys)?, calls, reduces }))
+    Ok((input, Aggregate { step: Step::Whole, rows, keys: positions.all(keys)?, calls, reduces, aliases: positions.find(ALIAS) }))
 }
 
 fn run(step: Step, aggregate: &Aggregate, input: Flow) -> Result<Flow> {
