@@ -3,7 +3,7 @@
 use skep_hiveql::ast::{ObjectName, ResourceAction, ResourceKind, Statement};
 use skep_planner::Macro;
 use skep_schemas::catalog::Function;
-use skep_schemas::{Error, Result, settings};
+use skep_schemas::{Error, Result, TableName, settings};
 use skep_warehouse::{Need, Operation, Reach};
 
 use crate::context::Context;
@@ -31,8 +31,11 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
                 context.session.definitions.functions.insert(name, class.clone());
                 return Ok(());
             }
-            let name = name.resolve(&context.session.database);
+            let (span, name) = (name.span, name.resolve(&context.session.database));
             context.snapshot.database(&name.database)?;
+            if lasting(context, &name)?.is_some() {
+                return Err(Error::already_exists(format!("function {name} already exists")).at(span));
+            }
             let function = Function {
                 database: name.database,
                 name: name.table,
@@ -59,13 +62,7 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
                 let dropped = context.session.definitions.functions.remove(&temporary_name(name)?);
                 return if dropped.is_some() || lenient { Ok(()) } else { Err(missing()) };
             }
-            let full = name.resolve(&context.session.database);
-            match context
-                .snapshot
-                .functions()?
-                .into_iter()
-                .find(|known| known.database == full.database && known.name == full.table)
-            {
+            match lasting(context, &name.resolve(&context.session.database))? {
                 Some(function) => commit(context, Operation::DropFunction(function)),
                 None if lenient => Ok(()),
                 None => Err(missing()),
@@ -75,6 +72,11 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
         // Functions are looked up in each statement's snapshot, so there is nothing to reload.
         _ => Ok(()),
     }
+}
+
+fn lasting(context: &Context, name: &TableName) -> Result<Option<Function>> {
+    let functions = context.snapshot.functions()?;
+    Ok(functions.into_iter().find(|known| known.database == name.database && known.name == name.table))
 }
 
 fn temporary_name(name: &ObjectName) -> Result<String> {
