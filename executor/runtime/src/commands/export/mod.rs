@@ -7,6 +7,7 @@ use std::fs;
 use std::sync::Arc;
 
 use skep_hiveql::ast::TableTarget;
+use skep_planner::{delta_root, read_only};
 use skep_schemas::catalog::Location;
 use skep_schemas::{Column, Error, Partition, PartitionName, Result, Storage, Table, TableKind, TableName};
 use skep_warehouse::{DataFile, NewFile, Operation, Scratch, WriteMode};
@@ -38,6 +39,10 @@ pub(super) fn export(context: &mut Context, target: &TableTarget, path: &str) ->
         (partitions::selected(context, &table, target.partition.as_ref())?, context.session.warehouse.staging()?);
     let (mut operations, mut copies) = (Vec::new(), Copies::default());
     for (partition, files) in found.iter().zip(context.snapshot.files(&table, &found)?) {
+        // An export's files lie side by side, where deleted rows and their deletes would all pass for rows.
+        if delta_root(&context.snapshot, &table, &partition.directory(&table)?, &files)?.is_some() {
+            return Err(read_only(&table));
+        }
         let directory = data_directory(&root, &partition.name, &table.partition_keys);
         operations.push(Operation::WriteDirectory {
             directory,
