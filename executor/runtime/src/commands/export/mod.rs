@@ -10,7 +10,7 @@ use skep_hiveql::ast::TableTarget;
 use skep_planner::{delta_root, read_only};
 use skep_schemas::catalog::Location;
 use skep_schemas::{Column, Error, Partition, PartitionName, Result, Storage, Table, TableKind, TableName};
-use skep_warehouse::{DataFile, NewFile, Operation, Scratch, WriteMode};
+use skep_warehouse::{DataFile, NewFile, Operation, Reach, Scratch, WriteMode};
 
 use self::metadata::Exported;
 use super::load::Copies;
@@ -142,6 +142,7 @@ pub(super) fn import(
     }
     operations.push(Operation::AddPartitions { table: table.clone(), partitions: added });
     for (partition, files) in writes.into_iter().zip(context.snapshot.files_in(&sources)?) {
+        files.iter().try_for_each(|file| context.snapshot.check_reach(&file.location, Reach::Read))?;
         let files = stage(context, &staging, &mut copies, files)?;
         // A write to the table would give the partition the table's format.
         operations.push(match *partition.storage == table.storage || table.temporary {
