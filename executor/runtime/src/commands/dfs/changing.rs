@@ -242,6 +242,7 @@ pub(super) fn set_replication(context: &mut Context, call: &Call) -> Result<()> 
     for root in find(context, patterns, false)?.iter().filter(|root| root.location.is_remote()) {
         let count = count.parse().map_err(|_| Error::invalid(format!("{count} is not a number of replicas")))?;
         for item in root.tree(context)?.iter().filter(|item| item.status.is_file()) {
+            context.snapshot.check_reach(&item.location, Reach::Replace)?;
             context.snapshot.paths().set_replicas(&item.location, count)?;
         }
     }
