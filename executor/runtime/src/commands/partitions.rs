@@ -227,7 +227,7 @@ pub fn transfer(source: &Table, table: &Table, pairs: Vec<(Partition, Partition)
 /// PARTITION COLUMN. Every value must be one of the new type.
 pub(super) fn change_key(context: &Context, table: &mut Table, key: &Column) -> Result<()> {
     let index = columns::position(&table.partition_keys, &key.name)?;
-    if context.session.settings.text("hive.typecheck.on.insert") != Some("false") && key.ty.is_primitive() {
+    if context.session.settings.get(&settings::CHECK_PARTITION_VALUES) && key.ty.is_primitive() {
         for partition in context.snapshot.partitions(table, &PartitionRange::default())? {
             let value = &partition.name.0[index];
             if value != DEFAULT_PARTITION && text_to_scalar(value, &key.ty)?.is_null() {
