@@ -24,6 +24,11 @@ pub fn is_hidden(name: &str) -> bool {
     name.starts_with(['_', '.']) || name.ends_with("._COPYING_")
 }
 
+/// Whether no name on the way from `root` to `location` is hidden.
+pub(crate) fn is_visible(location: &Location, root: &Location) -> bool {
+    !location.below(root).is_some_and(|path| path.split('/').any(is_hidden))
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Listed {
     pub name: String,

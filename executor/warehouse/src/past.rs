@@ -12,8 +12,8 @@ use skep_schemas::events::FileRecord;
 use skep_schemas::{Database, Error, Result, Table, TableName, Version};
 
 use crate::holder::{At, Holder, LoggedFile};
-use crate::listing::{self, Each, Listed};
-use crate::{Lister, Source, Stamp, is_hidden, store};
+use crate::listing::{self, Each, Listed, is_visible};
+use crate::{Lister, Source, Stamp, store};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Moment {
@@ -21,10 +21,6 @@ pub enum Moment {
     Version(Version),
     /// Milliseconds since the epoch.
     Time(i64),
-}
-
-pub(crate) fn is_visible(location: &Location, root: &Location) -> bool {
-    !location.below(root).is_some_and(|path| path.split('/').any(is_hidden))
 }
 
 /// Why a file in this state is nowhere.

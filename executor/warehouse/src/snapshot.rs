@@ -18,7 +18,7 @@ use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Database, Error, Partition, PartitionName, Result, Table, TableName, Version};
 
 use crate::holder::{At, LoggedDirectory, LoggedFile};
-use crate::listing::{self, Each, Listed, Lister, is_hidden};
+use crate::listing::{self, Each, Listed, Lister, is_visible};
 use crate::pins::Pin;
 use crate::reads::Reads;
 use crate::sharing::Catalog;
@@ -496,7 +496,7 @@ impl Snapshot {
         for (directory, files) in listing {
             wanted.extend(files.into_iter().map(|file| (directory.join(&file.name), file.stamp, None, None)));
         }
-        wanted.retain(|(location, ..)| !location.below(root).is_some_and(|path| path.split('/').any(is_hidden)));
+        wanted.retain(|(location, ..)| is_visible(location, root));
         wanted.sort_by(|a, b| a.0.cmp(&b.0));
 
         let mut files = Vec::with_capacity(wanted.len());

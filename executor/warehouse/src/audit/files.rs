@@ -13,7 +13,7 @@ use skep_schemas::{PartitionName, Result, Table};
 
 use super::{Definition, NULL, Reader, Report, Row, columns, row};
 use crate::holder::{At, Holder, LoggedFile};
-use crate::past::is_visible;
+use crate::listing::is_visible;
 use crate::{retention, store};
 
 pub(super) const TABLES: &[Definition] = &[

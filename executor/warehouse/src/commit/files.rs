@@ -10,7 +10,7 @@ use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Error, Result, Version};
 
 use super::{Plan, guard};
-use crate::listing::{self, Listed};
+use crate::listing::{self, Listed, is_visible};
 use crate::remote::Upload;
 use crate::sharing::Packed;
 use crate::{NewFile, Source, Stamp, is_hidden, store};
@@ -243,8 +243,7 @@ impl Plan<'_> {
         root: &Location,
         hidden: bool,
     ) -> Result<BTreeMap<Location, Vec<FileRecord>>> {
-        let is_wanted =
-            |location: &Location| hidden || !location.below(root).is_some_and(|path| path.split('/').any(is_hidden));
+        let is_wanted = |location: &Location| hidden || is_visible(location, root);
         let mut listings = self.lister.tree(root, hidden)?;
         let logged: BTreeSet<_> = self.view().files_below(root)?.into_iter().map(|(directory, _)| directory).collect();
         for directory in logged.into_iter().filter(is_wanted) {

@@ -10,7 +10,7 @@ use skep_schemas::{Error, PartitionName, Result, Table, Version};
 
 use super::catalog::{changed, target};
 use super::{Plan, guard, lacking};
-use crate::past::is_visible;
+use crate::listing::is_visible;
 use crate::retention::PROPERTY as RETENTION;
 
 /// A table's partitions by name.

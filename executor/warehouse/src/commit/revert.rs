@@ -15,7 +15,7 @@ use super::restore::{partitions, places};
 use super::{Plan, describe, lacking};
 use crate::audit::Touched;
 use crate::is_hidden;
-use crate::past::is_visible;
+use crate::listing::is_visible;
 
 struct Reversal<'a> {
     version: Version,
