@@ -22,6 +22,11 @@ impl PartitionName {
         let levels = keys.iter().zip(&self.0).map(|(key, value)| format!("{}={}", escape(&key.name), escape(value)));
         levels.collect::<Vec<_>>().join("/")
     }
+
+    /// Whether it has each value that is given, in the order of the keys.
+    pub fn fits(&self, values: &[Option<String>]) -> bool {
+        values.iter().zip(&self.0).all(|(wanted, value)| wanted.as_ref().is_none_or(|wanted| wanted == value))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

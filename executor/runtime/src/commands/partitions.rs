@@ -47,12 +47,8 @@ pub(crate) fn selected(context: &Context, table: &Table, spec: Option<&Partition
 pub(crate) fn matching(context: &Context, table: &Table, values: &[Option<String>]) -> Result<Vec<Partition>> {
     let prefix = PartitionRange::prefix(values.iter().map_while(Clone::clone).collect());
     let mut found = context.snapshot.partitions(table, &prefix)?;
-    found.retain(|partition| fits(values, &partition.name));
+    found.retain(|partition| partition.name.fits(values));
     Ok(found)
-}
-
-pub(super) fn fits(values: &[Option<String>], name: &PartitionName) -> bool {
-    values.iter().zip(&name.0).all(|(wanted, value)| wanted.as_ref().is_none_or(|wanted| wanted == value))
 }
 
 /// A directory within the table's moves with it.

@@ -27,7 +27,7 @@ pub(super) fn run(context: &mut Context, target: &TableTarget, add: bool, drop: 
         let lister = Lister::new(&paths);
         lister.look_ahead([root], false);
         found = directories(context, &lister, &table, root)?;
-        found.retain(|name, _| partitions::fits(&values, name));
+        found.retain(|name, _| name.fits(&values));
         let mut claimed = BTreeSet::new();
         for partition in partitions::matching(context, &table, &values)? {
             found.remove(&partition.name);

@@ -158,9 +158,7 @@ pub(super) fn history(reader: &mut Reader<'_>, scope: &Scope, limit: usize) -> R
     };
     let is_in_scope = |event: &Event| {
         let Scope::Table(id, values) = scope else { return true };
-        let fits = |name: &&PartitionName| {
-            values.iter().zip(&name.0).all(|(wanted, value)| wanted.as_ref().is_none_or(|wanted| wanted == value))
-        };
+        let fits = |name: &&PartitionName| name.fits(values);
         values.is_empty()
             || subject(event).is_some_and(|(table, names)| {
                 table == *id && (names.iter().any(fits) || matches!(event, Event::TableDropped { .. }))

@@ -66,9 +66,7 @@ impl Plan<'_> {
         }
         let range = PartitionRange::prefix(values.iter().map_while(Clone::clone).collect());
         let fitting = |mut all: BTreeMap<PartitionName, _>| {
-            all.retain(|name, _| {
-                values.iter().zip(&name.0).all(|(wanted, value)| wanted.as_ref().is_none_or(|wanted| wanted == value))
-            });
+            all.retain(|name, _| name.fits(values));
             all
         };
         let (wanted, found) = (fitting(partitions(&then, id, &range)?), fitting(partitions(&self.view(), id, &range)?));
