@@ -98,6 +98,11 @@ impl Location {
         Some(if parent.len() > self.root_length() { Self(parent.to_owned()) } else { self.root() })
     }
 
+    /// Itself, and then each directory above it.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), Self::parent)
+    }
+
     /// Whether it is on HDFS or S3.
     pub fn is_remote(&self) -> bool {
         self.0.starts_with("hdfs://") || self.0.starts_with("s3")

@@ -84,8 +84,7 @@ struct Seen {
 
 impl Seen {
     fn recall(&self, location: &Location) -> Option<Option<&Entries>> {
-        let is_covered =
-            || std::iter::successors(Some(location.clone()), Location::parent).any(|it| self.whole.contains(&it));
+        let is_covered = || location.ancestors().any(|it| self.whole.contains(&it));
         self.directories.get(location).map(Option::as_ref).or_else(|| is_covered().then_some(None))
     }
 
@@ -158,7 +157,7 @@ impl<'a> Lister<'a> {
             Result::<_>::Ok(())
         };
         if level.len() >= DIRECTORIES_A_PAGE {
-            let mut above = std::iter::successors(Some(level[0].clone()), Location::parent);
+            let mut above = level[0].ancestors();
             let common = above.find(|above| level.iter().all(|root| root.below(above).is_some()));
             common.iter().for_each(|common| _ = deep(common, level.len() / DIRECTORIES_A_PAGE));
         }

@@ -131,7 +131,7 @@ impl Judge<'_> {
     fn tables_near(&self, place: &Location, below: bool) -> Result<(BTreeSet<TableId>, BTreeSet<TableId>)> {
         let (mut around, mut within, mut placed) = (BTreeSet::new(), BTreeSet::new(), self.holder.placed.lock());
         placed.catch_up(self.holder)?;
-        for ancestor in std::iter::successors(Some(place.clone()), Location::parent) {
+        for ancestor in place.ancestors() {
             around.extend(self.view.roots_at(&ancestor)?.into_iter().map(|(_, id)| id));
             if placed.has(&ancestor) {
                 around.extend(placed.tables(self.holder, &self.view, &ancestor.0, |found| *found == ancestor)?);

@@ -156,7 +156,7 @@ impl<'a> Mover<'a> {
     }
 
     fn is_to_be_removed(&self, directory: &Location) -> bool {
-        std::iter::successors(Some(directory.clone()), Location::parent).any(|above| self.removed.contains(&above))
+        directory.ancestors().any(|above| self.removed.contains(&above))
     }
 
     fn remove_directories(&mut self) -> Result<()> {

@@ -16,7 +16,7 @@ impl Plan<'_> {
         }
         let view = self.view();
         let was_read = |id| self.change.reads.iter().any(|read| read.table == id);
-        for root in std::iter::successors(Some(directory.clone()), Location::parent) {
+        for root in directory.ancestors() {
             let Some((_, id)) = view.roots_at(&root)?.into_iter().min_by_key(|(_, id)| !was_read(*id)) else {
                 continue;
             };
@@ -29,8 +29,7 @@ impl Plan<'_> {
             Some(placed) => placed,
             None => self.read_places().map(|placed| self.placed.get_or_init(|| placed))?,
         };
-        Ok(std::iter::successors(Some(directory.clone()), Location::parent)
-            .find_map(|place| placed.get(&place).cloned()))
+        Ok(directory.ancestors().find_map(|place| placed.get(&place).cloned()))
     }
 
     /// A statement that rewrites files of a partition with a place of its own has read that partition.

@@ -204,7 +204,7 @@ impl Plan<'_> {
                 let (directory, root) = (record.location.directory(&table)?, table.location.as_ref());
                 let is_inside =
                     |level: &Location| root.and_then(|root| level.below(root)).is_some_and(|path| !path.is_empty());
-                for level in std::iter::successors(Some(directory), Location::parent).take_while(is_inside) {
+                for level in directory.ancestors().take_while(is_inside) {
                     self.remove_if_empty(&level)?;
                 }
             }
