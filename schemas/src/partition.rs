@@ -53,6 +53,9 @@ impl Partition {
 }
 
 impl PartitionLocation {
+    /// The table's own directory, where the rows of an unpartitioned table are.
+    pub const ROOT: Self = Self::Relative(String::new());
+
     pub fn directory(&self, table: &Table) -> Result<Location> {
         match (self, &table.location) {
             (Self::Absolute(location), _) => Ok(location.clone()),

@@ -158,7 +158,7 @@ fn partition(
 ) -> Result<(Option<Facts>, Vec<FileRecord>)> {
     let Some(table) = table else { return Ok((None, Vec::new())) };
     let (facts, place) = match view.partition(table.id, name)? {
-        _ if name.0.is_empty() => (None, PartitionLocation::Relative(String::new())),
+        _ if name.0.is_empty() => (None, PartitionLocation::ROOT),
         None => return Ok((None, Vec::new())),
         Some(record) => {
             let (PartitionLocation::Relative(place) | PartitionLocation::Absolute(Location(place))) = &record.location;

@@ -41,7 +41,7 @@ fn table_of(held: &Held) -> Option<TableId> {
 impl Reader<'_> {
     /// Those that the log knows.
     fn current_files(&self, table: &Table) -> Result<Vec<(PartitionName, Location, FileRecord)>> {
-        let mut places = vec![(PartitionName::default(), PartitionLocation::Relative(String::new()))];
+        let mut places = vec![(PartitionName::default(), PartitionLocation::ROOT)];
         if !table.partition_keys.is_empty() {
             let records = self.view.partitions(table.id, &PartitionRange::default())?.records;
             places = records.into_iter().map(|record| (record.name, record.location)).collect();

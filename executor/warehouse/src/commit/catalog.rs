@@ -182,7 +182,7 @@ impl Plan<'_> {
             }
             for name in &read.partitions {
                 let location = match base.partition(table.id, name)? {
-                    _ if name.0.is_empty() => PartitionLocation::Relative(String::new()),
+                    _ if name.0.is_empty() => PartitionLocation::ROOT,
                     Some(partition) => partition.location,
                     None => continue,
                 };
@@ -217,7 +217,7 @@ impl Plan<'_> {
                 return Err(Error::internal(format!("{:?} names no partition of {}", name.0, table.name)));
             }
             let location = match self.view().partition(table.id, name)? {
-                _ if name.0.is_empty() => PartitionLocation::Relative(String::new()),
+                _ if name.0.is_empty() => PartitionLocation::ROOT,
                 Some(partition) => {
                     if partition.storage != storage {
                         let storage = self.storage_after_write(&table, &partition, mode)?;
@@ -347,7 +347,7 @@ impl Plan<'_> {
 
     fn directory(&self, table: &Table, name: &PartitionName) -> Result<Location> {
         match name.0.is_empty() {
-            true => PartitionLocation::Relative(String::new()).directory(table),
+            true => PartitionLocation::ROOT.directory(table),
             false => self.partition(table, name)?.location.directory(table),
         }
     }

@@ -29,7 +29,7 @@ pub(super) fn places(
 ) -> Vec<(PartitionName, PartitionLocation)> {
     match (&table.location, table.partition_keys.is_empty()) {
         (None, _) => Vec::new(),
-        (_, true) => vec![(PartitionName::default(), PartitionLocation::Relative(String::new()))],
+        (_, true) => vec![(PartitionName::default(), PartitionLocation::ROOT)],
         _ => partitions.values().map(|record| (record.name.clone(), record.location.clone())).collect(),
     }
 }
