@@ -6,6 +6,7 @@ use skep_schemas::catalog::Function;
 use skep_schemas::{Error, Result, TableName, settings};
 use skep_warehouse::{Need, Operation, Reach};
 
+use crate::commands::commit;
 use crate::context::Context;
 
 pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
@@ -47,7 +48,7 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
                 owner: context.session.user.clone(),
                 created_at: context.call.now_millis / 1000,
             };
-            commit(context, Operation::CreateFunction(function))
+            commit(context, [Operation::CreateFunction(function)])
         }
         Statement::DropFunction { name, temporary, if_exists } => {
             let lenient = *if_exists || context.session.settings.get(&settings::IGNORE_MISSING);
@@ -63,7 +64,7 @@ pub fn run(context: &mut Context, statement: &Statement) -> Result<()> {
                 return if dropped.is_some() || lenient { Ok(()) } else { Err(missing()) };
             }
             match lasting(context, &name.resolve(&context.session.database))? {
-                Some(function) => commit(context, Operation::DropFunction(function)),
+                Some(function) => commit(context, [Operation::DropFunction(function)]),
                 None if lenient => Ok(()),
                 None => Err(missing()),
             }
@@ -84,12 +85,6 @@ fn temporary_name(name: &ObjectName) -> Result<String> {
         Some(_) => Err(Error::invalid("a temporary function is in no database").at(name.span)),
         None => Ok(name.name.name.clone()),
     }
-}
-
-fn commit(context: &mut Context, operation: Operation) -> Result<()> {
-    let mut change = context.change();
-    change.push(operation);
-    context.commit(change)
 }
 
 fn resource(context: &mut Context, action: ResourceAction, kind: ResourceKind, names: &[String]) -> Result<()> {

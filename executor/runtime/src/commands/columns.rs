@@ -21,7 +21,7 @@ pub(crate) fn check(storage: &Storage, keys: &[Column]) -> Result<()> {
     if let Some(key) = keys.iter().find(|key| !key.ty.is_primitive() || key.ty == HiveType::Void) {
         return Err(Error::invalid(format!("the partition key {} needs a primitive type, not {}", key.name, key.ty)));
     }
-    if let Some(column) = storage.columns.iter().find(|column| depth(&column.ty) > DEEPEST_TYPE) {
+    if let Some(column) = storage.columns.iter().find(|column| column.ty.depth() > DEEPEST_TYPE) {
         return Err(Error::limit(format!("the type of {} nests more than {DEEPEST_TYPE} deep", column.name)));
     }
     let check_names = |clause: &str, names: Vec<&String>| match names.iter().duplicates().next() {
@@ -71,10 +71,6 @@ fn members(ty: &HiveType) -> Vec<&HiveType> {
         HiveType::Union(members) => members.iter().collect(),
         _ => Vec::new(),
     }
-}
-
-fn depth(ty: &HiveType) -> usize {
-    members(ty).into_iter().map(|member| 1 + depth(member)).max().unwrap_or(0)
 }
 
 pub(super) fn holds_void(ty: &HiveType) -> bool {

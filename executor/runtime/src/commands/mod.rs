@@ -65,7 +65,7 @@ pub(crate) fn run(context: &mut Context, statement: &Statement) -> Result<()> {
     }
 }
 
-fn commit(context: &mut Context, operations: impl IntoIterator<Item = Operation>) -> Result<()> {
+pub(crate) fn commit(context: &mut Context, operations: impl IntoIterator<Item = Operation>) -> Result<()> {
     let mut change = context.change();
     operations.into_iter().for_each(|operation| change.push(operation));
     context.commit(change)

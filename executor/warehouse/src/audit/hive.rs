@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256};
 use skep_metastore::PartitionRange;
 use skep_schemas::catalog::Location;
 use skep_schemas::secrets::shown;
-use skep_schemas::{HiveType, Partition, Properties, Result, Storage, Table, TableKind};
+use skep_schemas::{HiveType, Partition, Properties, Result, Storage, Table};
 use uuid::Uuid;
 
 use super::{Definition, NULL, Reader, Row, row};
@@ -125,12 +125,7 @@ fn pairs(id: u64, properties: &Properties) -> Vec<Row> {
 
 fn tables(reader: &mut Reader<'_>) -> Result<Vec<Row>> {
     let row = |table: &Table| {
-        let kind = match table.kind {
-            TableKind::Managed => "MANAGED_TABLE",
-            TableKind::External => "EXTERNAL_TABLE",
-            TableKind::View => "VIRTUAL_VIEW",
-            TableKind::MaterializedView => "MATERIALIZED_VIEW",
-        };
+        let kind = table.kind.hive_name();
         let (id, query) = (number(table.id.0, &[]), table.view.as_ref().map(|view| &view.query));
         let database = reader.view.database(&table.name.database)?.map(|database| number(database.id.0, &[]));
         Ok(row![
