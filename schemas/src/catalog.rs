@@ -188,7 +188,7 @@ impl Column {
 }
 
 /// How rows lie in files: what Hive calls a storage descriptor, less the location.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Storage {
     /// The columns in the files; partition keys are not among them.
     pub columns: Vec<Column>,

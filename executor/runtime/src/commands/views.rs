@@ -52,9 +52,7 @@ pub(super) fn create(context: &mut Context, statement: &CreateView) -> Result<()
         )?;
         tables::new_table(context, name, TableKind::MaterializedView, storage)
     } else {
-        let (serde, input_format, output_format, serde_properties) = Default::default();
-        let storage =
-            Storage { columns, serde, input_format, output_format, serde_properties, buckets: None, skew: None };
+        let storage = Storage { columns, ..Storage::default() };
         tables::new_table(context, name, TableKind::View, storage)
     };
     if let Some(old) = &existing {

@@ -122,7 +122,6 @@ pub(crate) fn system_database(name: &str) -> Database {
 pub(crate) fn system_tables(database: &str) -> Vec<Table> {
     let table = |(name, list, _): &Definition| {
         let name = name.strip_prefix(database)?.strip_prefix('.')?;
-        let (serde, input_format, output_format, serde_properties) = Default::default();
         Some(Table {
             id: TableId(Uuid::max()),
             name: TableName { database: database.to_owned(), table: name.to_owned() },
@@ -130,15 +129,7 @@ pub(crate) fn system_tables(database: &str) -> Vec<Table> {
             owner: "public".to_owned(),
             created_at: 0,
             location: None,
-            storage: Storage {
-                columns: columns(list),
-                serde,
-                input_format,
-                output_format,
-                serde_properties,
-                buckets: None,
-                skew: None,
-            },
+            storage: Storage { columns: columns(list), ..Storage::default() },
             partition_keys: Vec::new(),
             properties: Default::default(),
             view: None,
