@@ -25,7 +25,7 @@ use super::terminal::{say, say_done};
 use super::{INTERRUPTED, startup_files};
 use crate::printing::Table;
 use crate::service::home;
-use crate::session::{MAX_SOURCE_DEPTH, with_plain_line_ends};
+use crate::session::{MAX_SOURCE_DEPTH, read_script};
 
 /// How long a poll waits, and so how soon Ctrl-C is noticed, in seconds.
 const POLL: f64 = 0.2;
@@ -164,8 +164,8 @@ impl Remote {
         if depth > MAX_SOURCE_DEPTH {
             return Err(told(Error::limit(format!("scripts source one another more than {MAX_SOURCE_DEPTH} deep"))));
         }
-        let text = std::fs::read_to_string(path).map_err(|cause| told(Error::io("read", path, cause)))?;
-        self.script(&with_plain_line_ends(&text), depth, cancel)
+        let text = read_script(path, |warning| say(format_args!("WARNING: {warning}"))).map_err(told)?;
+        self.script(&text, depth, cancel)
     }
 
     fn script(&self, text: &str, depth: usize, cancel: &CancellationToken) -> Outcome {

@@ -216,12 +216,9 @@ impl Session {
     }
 
     fn file(&mut self, path: &Path, run: &mut Run) -> Outcome {
-        let bytes = std::fs::read(path).map_err(|cause| told(run.client, Error::io("read", path, cause).into()))?;
-        let text = String::from_utf8_lossy(&bytes);
-        if let std::borrow::Cow::Owned(_) = text {
-            run.client.warning(&format!("{} is not all UTF-8, so some of its characters are lost", path.display()));
-        }
-        self.script(Script { text: &with_plain_line_ends(&text), file: Some(path), start: Position::default() }, run)
+        let text = read_script(path, |warning| run.client.warning(warning));
+        let text = text.map_err(|error| told(run.client, error.into()))?;
+        self.script(Script { text: &text, file: Some(path), start: Position::default() }, run)
     }
 
     fn script(&mut self, script: Script, run: &mut Run) -> Outcome {
@@ -397,6 +394,11 @@ fn shell(line: &str) -> Result<()> {
 }
 
 /// Hive reads a script's file by lines, so a comment ends at a lone `\r` too, and no string holds one.
-pub(crate) fn with_plain_line_ends(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
+pub(crate) fn read_script(path: &Path, warn: impl FnOnce(&str)) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
+    let text = String::from_utf8_lossy(&bytes);
+    if let std::borrow::Cow::Owned(_) = text {
+        warn(&format!("{} is not all UTF-8, so some of its characters are lost", path.display()));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
