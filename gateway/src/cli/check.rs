@@ -1,17 +1,16 @@
 //! `skep check` and `--atomic`, which both go through a script before anything is changed.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use skep_hiveql::ast::{Statement, Transaction};
 use skep_runtime::Output;
 use skep_schemas::{Column, Error, ErrorKind, Result, Version};
-use tokio_util::sync::CancellationToken;
 
 use super::Console;
 use super::terminal::{Terminal, say};
-use crate::session::{Client, Failure, Outcome, Purpose, Session, Started};
+use crate::session::{Client, Failure, Outcome, Purpose, Script, Started, read_script};
 
 /// Shows failures and warnings, and no rows.
 #[derive(Default)]
@@ -73,16 +72,20 @@ impl Console {
         }
     }
 
+    /// The file is read only once, since it may be a pipe.
+    pub(super) fn file_atomically(&mut self, path: &Path) -> Outcome {
+        let text = read_script(path, |warning| self.terminal.warning(warning));
+        let text = text.map_err(|error| self.told(error))?;
+        self.atomically(Script { text: &text, file: Some(path), ..Script::default() })
+    }
+
     /// Runs a script as one transaction, unless it holds something that could not be taken back.
-    pub(super) fn atomically(
-        &mut self,
-        run: impl Fn(&mut Session, &mut dyn Client, &CancellationToken) -> Outcome,
-    ) -> Outcome {
+    pub(super) fn atomically(&mut self, script: Script) -> Outcome {
         let mut screen = self.session.twin();
         screen.set_purpose(Purpose::Screen).map_err(|error| self.told(error))?;
-        let _ = self.interrupts.during(|cancel| run(&mut screen, &mut Findings::default(), cancel))?;
+        let _ = self.interrupts.during(|cancel| screen.run_script(script, &mut Findings::default(), cancel))?;
         self.purpose(Purpose::Atomic)?;
-        let _ = self.interrupts.during(|cancel| run(&mut self.session, &mut self.terminal, cancel))?;
+        let _ = self.script(script)?;
         self.purpose(Purpose::Run)?;
         let commit = Statement::Transaction(Transaction::Commit);
         self.interrupts.during(|cancel| self.session.run_built(commit, "commit", &mut self.terminal, cancel))

@@ -118,12 +118,9 @@ impl Console {
         (self.terminal.timing, self.terminal.echo) = (!arguments.silent, arguments.verbose);
         (self.terminal.form, self.terminal.has_bar) = (form, has_bar);
         match arguments.file {
-            Some(path) if arguments.atomic => {
-                self.atomically(|session, client, cancel| session.run_file(&path, client, cancel))
-            }
+            Some(path) if arguments.atomic => self.file_atomically(&path),
             None if arguments.atomic => {
-                let script = Script { text: &arguments.execute.join("\n;"), ..Script::default() };
-                self.atomically(|session, client, cancel| session.run_script(script, client, cancel))
+                self.atomically(Script { text: &arguments.execute.join("\n;"), ..Script::default() })
             }
             Some(path) => self.interrupts.during(|cancel| self.session.run_file(&path, &mut self.terminal, cancel)),
             None if !arguments.execute.is_empty() => {

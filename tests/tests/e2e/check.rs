@@ -1,7 +1,9 @@
 //! `skep check` and `--atomic`.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::PathBuf;
+use std::process::Stdio;
 
 use crate::home::Home;
 
@@ -47,6 +49,15 @@ fn a_check_makes_no_home() {
     home.write("good.hql", "create table t as select 1 a; select a from t;");
     assert_eq!(home.run(&["check", "good.hql"]).status, 0);
     assert!(!home.path().join(".skep").exists());
+}
+
+#[test]
+fn an_atomic_script_can_come_through_a_pipe() {
+    let home = Home::new();
+    let mut child = home.command(&["--atomic", "-f", "/dev/stdin"]).stdin(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(b"create table t (a int)").unwrap();
+    assert!(child.wait_with_output().unwrap().status.success());
+    assert_eq!(home.sql("show tables"), "t\n");
 }
 
 #[test]
