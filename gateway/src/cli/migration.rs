@@ -8,7 +8,7 @@ use skep_runtime::{STATEMENT_STACK, Session};
 use skep_schemas::{Error, Result};
 
 use super::terminal::say;
-use super::{PIPE_CLOSED, local_user};
+use super::{PIPE_CLOSED, is_pipe_closed, local_user};
 use crate::service::Service;
 use crate::thrift::import::{self, Tally};
 
@@ -48,9 +48,7 @@ pub fn dump(service: &Service) -> Result<ExitCode> {
         skep_runtime::dump(session, &mut |text| io::stdout().write_all(text.as_bytes()).map_err(failed))
     });
     match written {
-        Err(error) if error.cause.as_ref().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) => {
-            Ok(PIPE_CLOSED.into())
-        }
+        Err(error) if is_pipe_closed(&error) => Ok(PIPE_CLOSED.into()),
         written => written.map(|()| ExitCode::SUCCESS),
     }
 }

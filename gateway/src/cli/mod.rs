@@ -32,6 +32,11 @@ use crate::session::{Outcome, Script, Session};
 const INTERRUPTED: u8 = 130;
 const PIPE_CLOSED: u8 = 141;
 
+/// Whether the reader of standard output has gone, as `head` does.
+fn is_pipe_closed(error: &Error) -> bool {
+    error.cause.as_ref().is_some_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
 pub fn main() -> ExitCode {
     run(Arguments::from_environment()).unwrap_or_else(|error| {
         say(format_args!("FAILED: {error}"));

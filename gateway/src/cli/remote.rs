@@ -22,7 +22,7 @@ use super::bar::Bar;
 use super::editor::{self, Listener};
 use super::interrupts::Interrupts;
 use super::terminal::{say, say_done};
-use super::{INTERRUPTED, startup_files};
+use super::{INTERRUPTED, PIPE_CLOSED, is_pipe_closed, startup_files};
 use crate::printing::Table;
 use crate::service::home;
 use crate::session::{MAX_SOURCE_DEPTH, read_script};
@@ -103,7 +103,9 @@ struct Remote {
 type Outcome = Result<ControlFlow<()>>;
 
 fn told(error: Error) -> Error {
-    say(format_args!("FAILED: {error}"));
+    if !is_pipe_closed(&error) {
+        say(format_args!("FAILED: {error}"));
+    }
     error
 }
 
@@ -129,6 +131,7 @@ pub fn run(url: &str, arguments: Arguments) -> Result<ExitCode> {
     let _ = remote.connection.send("DELETE", &format!("sessions/{session}"), None);
     Ok(match outcome {
         Ok(_) => ExitCode::SUCCESS,
+        Err(error) if is_pipe_closed(&error) => PIPE_CLOSED.into(),
         Err(error) if error.kind == ErrorKind::Cancelled => INTERRUPTED.into(),
         Err(_) => ExitCode::FAILURE,
     })
@@ -179,7 +182,8 @@ impl Remote {
             };
             match &outcome {
                 Ok(flow) if flow.is_continue() => {}
-                Err(error) if error.kind != ErrorKind::Cancelled && self.is_on(IGNORE_ERRORS.key) => {}
+                Err(error) if error.kind == ErrorKind::Cancelled || is_pipe_closed(error) => break,
+                Err(_) if self.is_on(IGNORE_ERRORS.key) => {}
                 _ => break,
             }
         }

@@ -238,6 +238,17 @@ fn the_command_prints_the_same_through_a_server() {
 }
 
 #[test]
+fn a_closed_pipe_ends_the_script_quietly_through_a_server() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    let script = "set hive.cli.errors.ignore=true; select space(1000000); create table t (a int)";
+    let mut child = home.command(&["--server", &server.url, "-S", "-e", script]).spawn().unwrap();
+    drop(child.stdout.take());
+    let ran = child.wait_with_output().unwrap();
+    assert_eq!((ran.status.code(), ran.stderr.len(), home.sql("show tables").as_str()), (Some(141), 0, ""));
+}
+
+#[test]
 fn secret_settings_are_not_shown() {
     let home = Home::new();
     let server = Server::with(&home, &["javax.jdo.option.ConnectionPassword=hush1"]);
