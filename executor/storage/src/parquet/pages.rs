@@ -88,6 +88,8 @@ impl Pages {
             Codec::Lzo => codec.decompress_all(&page[levels..], most, &mut plain)?,
             _ => codec.decompress_block(&page[levels..], most, &mut plain)?,
         }
+        // LZ4 gets room for the most that a block could hold, and the cache counts only what a page does.
+        plain.shrink_to_fit();
         *page = plain.into();
         Ok(())
     }
