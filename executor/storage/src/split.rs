@@ -1,6 +1,7 @@
 //! What a reader is asked for: a part of a file, and the rows in it that matter.
 
 use std::io::Read;
+use std::mem::discriminant;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -62,6 +63,16 @@ pub struct ColumnRange {
     pub column: usize,
     pub low: Option<Bound>,
     pub high: Option<Bound>,
+}
+
+impl ColumnRange {
+    /// Whether some value from `least` to `most` may be wanted. A bound of another kind says nothing.
+    pub(crate) fn meets(&self, least: Option<&Bound>, most: Option<&Bound>) -> bool {
+        let below = |a: Option<&Bound>, b: Option<&Bound>| {
+            a.zip(b).is_some_and(|(a, b)| discriminant(a) == discriminant(b) && a < b)
+        };
+        !below(most, self.low.as_ref()) && !below(self.high.as_ref(), least)
+    }
 }
 
 /// The columns that a reader gives, each with its place in the layout.

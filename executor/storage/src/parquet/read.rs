@@ -23,6 +23,7 @@ use super::WRITER_ZONE;
 use super::cache::{self, Identity};
 use super::cursor::{File, Groups};
 use crate::split::{Offsets, Projection};
+use crate::wire::big_integer;
 use crate::{ColumnRange, Cursor, DataFile, FileStream, Layout, OpenFile, Split};
 
 pub fn cursor(
@@ -189,10 +190,7 @@ fn may_hold(group: &RowGroupMetaData, leaf: usize, range: &ColumnRange) -> bool 
     let Some(statistics) = group.column(leaf).statistics() else { return true };
     let integer = |value: Option<i128>| value.map(Bound::Integer);
     let text = |bytes: Option<&[u8]>| Some(Bound::Text(std::str::from_utf8(bytes?).ok()?.to_owned()));
-    let decimal = |bytes: Option<&[u8]>| {
-        let sign = -i128::from(*bytes?.first()? >= 0x80);
-        integer(Some(bytes?.iter().fold(sign, |value, byte| value << 8 | i128::from(*byte))))
-    };
+    let decimal = |bytes: Option<&[u8]>| integer(bytes.and_then(big_integer));
     let is_decimal = group.column(leaf).column_descr().type_precision() > 0;
     let (least, most) = match statistics {
         Statistics::Int32(values) => {
@@ -206,10 +204,7 @@ fn may_hold(group: &RowGroupMetaData, leaf: usize, range: &ColumnRange) -> bool 
         _ if is_decimal => (decimal(statistics.min_bytes_opt()), decimal(statistics.max_bytes_opt())),
         _ => (text(statistics.min_bytes_opt()), text(statistics.max_bytes_opt())),
     };
-    let below = |a: &Option<Bound>, b: &Option<Bound>| matches!((a, b), (Some(a), Some(b)) if std::mem::discriminant(a) == std::mem::discriminant(b) && a < b);
-    statistics.null_count_opt() != Some(group.num_rows() as u64)
-        && !below(&most, &range.low)
-        && !below(&range.high, &least)
+    statistics.null_count_opt() != Some(group.num_rows() as u64) && range.meets(least.as_ref(), most.as_ref())
 }
 
 pub struct Source(OpenFile);

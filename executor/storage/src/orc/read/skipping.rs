@@ -35,12 +35,8 @@ impl Condition {
 
     pub fn may_hold(&self, statistics: Option<&ColumnStatistics>) -> bool {
         let Some(statistics) = statistics else { return true };
-        let below = |a: &Bound, b: &Bound| std::mem::discriminant(a) == std::mem::discriminant(b) && a < b;
         statistics.number_of_values != Some(0)
-            && self.bounds(statistics).is_none_or(|(least, most)| {
-                !self.range.low.as_ref().is_some_and(|low| below(&most, low))
-                    && !self.range.high.as_ref().is_some_and(|high| below(high, &least))
-            })
+            && self.bounds(statistics).is_none_or(|(least, most)| self.range.meets(Some(&least), Some(&most)))
     }
 
     fn bounds(&self, statistics: &ColumnStatistics) -> Option<(Bound, Bound)> {
