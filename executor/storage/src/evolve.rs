@@ -45,7 +45,7 @@ pub fn evolve(array: &ArrayRef, from: &HiveType, to: &HiveType) -> Result<ArrayR
     }
 }
 
-pub fn mismatch(stored: &HiveType, wanted: &HiveType) -> Error {
+pub fn mismatch(stored: &impl std::fmt::Display, wanted: &HiveType) -> Error {
     Error::data(format!("the file has {stored} where the table has {wanted}"))
         .hint("declare the type that the file has")
 }

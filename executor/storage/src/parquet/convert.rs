@@ -14,6 +14,7 @@ use skep_functions::{NANOS_TYPE, TimeZone, arrow_type, cast_array, entry_fields,
 use skep_schemas::{Error, HiveType, Result, StructField};
 
 use super::{JULIAN_DAY_OF_1970, NANOS_PER_DAY};
+use crate::evolve::mismatch;
 use crate::split::internal;
 
 /// `zone` is that from which the writer shifted its INT96 timestamps, if it did.
@@ -81,14 +82,10 @@ fn structs(ty: &HiveType, members: Vec<ArrayRef>, like: &ArrayRef) -> Result<Arr
 }
 
 fn primitive(array: &ArrayRef, ty: &HiveType, zone: Option<&TimeZone>) -> Result<ArrayRef> {
-    let mismatch = |stored: &dyn std::fmt::Display| {
-        Error::data(format!("the file has {stored} where the table has {ty}"))
-            .hint("declare the type that the file has")
-    };
     let recast = |stored: HiveType| Ok::<_, Error>((cast(array, &arrow_type(&stored)).map_err(internal)?, stored));
     let nanos = |nanos: Decimal128Array| Arc::new(nanos.with_data_type(NANOS_TYPE)) as ArrayRef;
     let (array, stored) = match array.data_type() {
-        _ if !ty.is_primitive() => return Err(mismatch(array.data_type())),
+        _ if !ty.is_primitive() => return Err(mismatch(array.data_type(), ty)),
         DataType::Boolean => recast(HiveType::Boolean)?,
         DataType::Int8 => recast(HiveType::TinyInt)?,
         DataType::Int16 | DataType::UInt8 => recast(HiveType::SmallInt)?,
@@ -129,7 +126,7 @@ fn primitive(array: &ArrayRef, ty: &HiveType, zone: Option<&TimeZone>) -> Result
         }
         DataType::Utf8View if *ty != HiveType::Binary => recast(HiveType::String)?,
         DataType::Utf8View | DataType::BinaryView | DataType::FixedSizeBinary(_) => recast(HiveType::Binary)?,
-        other => return Err(mismatch(other)),
+        other => return Err(mismatch(other, ty)),
     };
     if stored == *ty {
         return Ok(array);
@@ -143,7 +140,7 @@ fn primitive(array: &ArrayRef, ty: &HiveType, zone: Option<&TimeZone>) -> Result
     {
         return cast_array(&array, &stored, ty, &TimeZone::default());
     }
-    Err(mismatch(&stored))
+    Err(mismatch(&stored, ty))
 }
 
 fn int96(bytes: &[u8]) -> i128 {

@@ -16,6 +16,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use skep_functions::{TimeZone, arrow_type};
+use skep_schemas::settings::PARQUET_BY_POSITION;
 use skep_schemas::statistics::Bound;
 use skep_schemas::{Error, HiveType, Result};
 
@@ -94,7 +95,7 @@ pub fn check_columns(layout: &Layout, file: &DataFile) -> Result<Vec<String>> {
     let (_, metadata, _) = open(file)?;
     let found = places(layout, &metadata).into_iter().map(|place| place.is_some());
     let names = metadata.schema().fields().iter().map(|field| field.name().as_str());
-    layout.check_names(file, found, names, Some("parquet.column.index.access"))
+    layout.check_names(file, found, names, Some(PARQUET_BY_POSITION.key))
 }
 
 /// The library can panic on a corrupt file, and that too must be an error that names the file.
@@ -155,7 +156,7 @@ fn with_views(field: &FieldRef) -> FieldRef {
 /// Where each of the table's columns is among the file's.
 fn places(layout: &Layout, metadata: &ArrowReaderMetadata) -> Vec<Option<usize>> {
     let fields = metadata.schema().fields();
-    if layout.flag("parquet.column.index.access") {
+    if layout.flag(PARQUET_BY_POSITION.key) {
         return (0..layout.columns().len()).map(|index| (index < fields.len()).then_some(index)).collect();
     }
     let names = fields.iter().enumerate().rev().map(|(index, field)| (field.name().to_lowercase(), index));
