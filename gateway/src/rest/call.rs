@@ -6,7 +6,6 @@ use std::time::Instant;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::web::{self, Data, Payload, Query, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer};
@@ -18,7 +17,7 @@ use skep_schemas::api::{Endpoint, Operation, endpoints};
 use skep_schemas::{Error, ErrorKind};
 
 use super::{catalog, events, monitoring, sessions, statements};
-use crate::server::{Refusal, Server};
+use crate::server::{Refusal, Server, credential};
 
 pub type Reply = Result<HttpResponse, Refusal>;
 
@@ -137,25 +136,14 @@ impl Call {
             }
             _ => error.into(),
         };
-        let (user, secret) = self.credential().ok_or_else(|| refused(Error::denied("the request has no token")))?;
+        // No answer ever asks a browser for Basic, so none sends it by itself for another site's page.
+        let (user, secret) =
+            credential(&self.request).ok_or_else(|| refused(Error::denied("the request has no token")))?;
         let is_token = user.is_none();
         let check = move |server: &Arc<Server>| server.service.authenticate(user.as_deref(), &secret).map_err(refused);
         // A token takes one look at the catalog, but a password a slow hash.
         self.user = if is_token { check(&self.server) } else { self.server.blocking(check).await }?;
         Ok(())
-    }
-
-    /// No answer ever asks a browser for Basic, so none sends it by itself for another site's page.
-    fn credential(&self) -> Option<(Option<String>, String)> {
-        let (scheme, value) = self.header("authorization")?.split_once(' ')?;
-        match scheme.to_ascii_lowercase().as_str() {
-            "bearer" => Some((None, value.trim().to_owned())),
-            "basic" => {
-                let pair = String::from_utf8(BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
-                pair.split_once(':').map(|(user, secret)| (Some(user.to_owned()), secret.to_owned()))
-            }
-            _ => None,
-        }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

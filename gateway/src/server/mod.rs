@@ -1,6 +1,7 @@
 //! What the server's doors share: its sessions, the requests that run in the background, and their results. This file
 //! is its life: it opens the doors, keeps house, and drains.
 
+mod credentials;
 mod refusal;
 pub mod requests;
 pub mod results;
@@ -19,6 +20,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::credentials::credential;
 pub use self::refusal::Refusal;
 use self::requests::Requests;
 use self::sessions::Sessions;

@@ -7,15 +7,13 @@ use actix_web::dev::ServerHandle;
 use actix_web::http::header;
 use actix_web::web::{self, Payload};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use rustls::ServerConfig;
 use skep_schemas::ErrorKind;
 use skep_schemas::settings::HIVESERVER_HTTP_PATH;
 use tokio_util::sync::CancellationToken;
 
 use super::{HiveServer, Peer, login};
-use crate::server::Refusal;
+use crate::server::{Refusal, credential};
 use crate::thrift::messages::Exchange;
 use crate::thrift::wire::{Input, MAX_MESSAGE};
 
@@ -45,21 +43,13 @@ pub fn serve(
     Ok((handle, path))
 }
 
-fn credentials(request: &HttpRequest) -> Option<(String, String)> {
-    let (scheme, value) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    if scheme.eq_ignore_ascii_case("bearer") {
-        return Some((String::new(), value.trim().to_owned()));
-    }
-    let pair = String::from_utf8(BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
-    pair.split_once(':').map(|(name, secret)| (name.to_owned(), secret.to_owned()))
-}
-
 async fn answer(hive: Arc<HiveServer>, request: HttpRequest, body: Payload) -> Result<HttpResponse, Refusal> {
     // No driver sends this. A web page could otherwise have a browser call a server that trusts names.
     if request.headers().contains_key(header::ORIGIN) {
         return Ok(HttpResponse::Forbidden().finish());
     }
-    let ((name, secret), server) = (credentials(&request).unwrap_or_default(), hive.server.clone());
+    let ((name, secret), server) = (credential(&request).unwrap_or_default(), hive.server.clone());
+    let name = name.unwrap_or_default();
     let user = match server.blocking(move |server| Ok(login::admit(&server.service, &name, &secret))).await? {
         Err(error) if error.kind == ErrorKind::Denied => {
             return Ok(HttpResponse::Unauthorized()
