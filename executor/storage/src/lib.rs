@@ -4,6 +4,7 @@
 //!
 //! ```text
 //! read    layout.splits(file)  ->  layout.read(split, columns)  ->  batches, one split on each core
+//! scan    layout.splits(file)  ->  layout.cursor(split, ...)    ->  a column at a time, for chosen rows
 //! write   layout.create(path)  ->  writer.part() on each core   ->  chunks appended to one file  ->  statistics
 //! load    layout.check(file)   ->  statistics and warnings, or the reason why the file is not the table's
 //! ```

@@ -1,5 +1,5 @@
 //! What a process keeps of the files that it has read: their footers, and the decompressed pages of columns that are
-//! read again and again. Both go by a file's identity, never by its path.
+//! read again and again. Both go by a file's identity, never by its path alone.
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, LazyLock, OnceLock};

@@ -1,8 +1,9 @@
 //! Parquet, as Hive lays it out.
 //!
-//! The `parquet` crate reads and writes the headers and the footer, and reads nested columns and rarer encodings. The pages are encoded here, because its Arrow
-//! writer cannot write Hive's INT96 timestamps, and so that one pass over a column serves its dictionary and all of
-//! its statistics.
+//! The `parquet` crate reads and writes the headers and the footer, and reads nested columns and rarer encodings.
+//! Other columns are decoded here, by [`flat`], so that a scan pays only for the rows that it keeps. All pages are
+//! encoded here, by [`chunk`], because the crate's Arrow writer cannot write Hive's INT96 timestamps, and so that one
+//! pass over a column serves its dictionary and all of its statistics.
 
 mod cache;
 mod chunk;
