@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::buffer::Buffer;
-use arrow::compute::{concat_batches, take_record_batch};
+use arrow::compute::{concat_batches, take_arrays};
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::internal_datafusion_err;
@@ -132,7 +132,9 @@ impl Pile {
             for (bucket, ends) in buckets.iter_mut().zip(starts.windows(2)) {
                 for start in (ends[0] as usize..ends[1] as usize).step_by(2 * BATCH_ROWS) {
                     let length = (ends[1] as usize - start).min(2 * BATCH_ROWS);
-                    bucket.push(file.put(&take_record_batch(&batch, &rows.slice(start, length))?)?);
+                    // Rows may have no columns, and must keep their number.
+                    let columns = take_arrays(batch.columns(), &rows.slice(start, length), None)?;
+                    bucket.push(file.put(&crate::batch(batch.schema_ref(), columns, length)?)?);
                 }
             }
         }

@@ -83,6 +83,11 @@ fn sorts_and_windows_spill() {
 }
 
 #[test]
+fn rows_with_no_columns_spill() {
+    check(&home(), "Window", "select sum(r) from (select row_number() over () r from t) w", ROWS * (ROWS + 1) / 2);
+}
+
+#[test]
 fn a_write_to_many_partitions_makes_one_file_of_each() {
     let out = home().sql(&format!(
         "{TIGHT} set hive.exec.dynamic.partition.mode=nonstrict;
