@@ -131,6 +131,18 @@ fn rows_that_are_aggregated_early_count_once_for_each_match() {
 }
 
 #[test]
+fn an_early_aggregate_keeps_the_source_of_a_key_that_is_read_as_another_type() {
+    let out = home().sql(
+        "create table facts stored as parquet as
+           select cast(n % 5 as int) code, cast(n % 2 as int) odd from t lateral view explode(array(1, 2, 3)) e;
+         create table codes as select explode(array(0, 1, 2, 3, 4)) as code;
+         select cast(v as string), count(*) from (select cast(odd as varchar(5)) v from facts join codes using (code)) j
+         group by cast(v as string) order by 1",
+    );
+    assert_eq!(out, format!("0\t{half}\n1\t{half}\n", half = 3 * ROWS / 2));
+}
+
+#[test]
 fn a_file_that_is_replaced_is_not_read_from_the_cache() {
     let home = Home::new();
     let folder = home.path().join("data");

@@ -47,7 +47,9 @@ impl Place {
             Node::Compute(items) if !items.iter().any(|(_, expr)| expr.is_volatile()) => {
                 let values: HashMap<_, _> = items.iter().map(|(slot, expr)| (slot.name(), expr.clone())).collect();
                 self.arguments = self.arguments.drain(..).map(|each| substitute(each, &values)).try_collect()?;
-                read.extend(items.iter().filter(|(slot, _)| self.keys.contains(slot)).flat_map(|it| names_in(&it.1)));
+                // By name, since a key can be a slot under another type.
+                let is_key = |slot: &Slot| self.keys.iter().any(|key| key.name() == slot.name());
+                read.extend(items.iter().filter(|(slot, _)| is_key(slot)).flat_map(|it| names_in(&it.1)));
                 Some(0)
             }
             Node::Expand { .. } => Some(0).filter(has_arguments),
