@@ -42,3 +42,13 @@ select count(*), count(n), max(n) from s where p = 2;
 
 select count(*), min(n) from s where p = 3;
 --> 0	NULL
+
+-- NaN is the greatest float, wherever it comes, and an infinity is a value like any other.
+create table f (k int, x string);
+insert into f values (1, 'Infinity'), (2, '-Infinity'), (3, 'NaN'), (3, '1'), (4, '1'), (4, 'NaN'), (5, null);
+select k, min(cast(x as double)), max(cast(x as double)), max(cast(x as float)) from f group by k;
+--> 1	Infinity	Infinity	Infinity
+--> 2	-Infinity	-Infinity	-Infinity
+--> 3	1.0	NaN	NaN
+--> 4	1.0	NaN	NaN
+--> 5	NULL	NULL	NULL

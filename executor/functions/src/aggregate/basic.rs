@@ -1,5 +1,6 @@
 //! Counting, adding up, extremes and collections. All leave NULLs out.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{Array, new_null_array};
@@ -203,10 +204,39 @@ fn extreme(mut c: Call, usage: Usage, is_max: bool) -> Result<Aggregate> {
             SortField::new_with_options(arrow_type(&ty), SortOptions { descending: is_max, nulls_first: false });
         return c.fold(usage, ty, First(RowConverter::new(vec![order]).map_err(fault)?));
     }
+    // In a group, DataFusion's would lose an infinity, and keep a NaN only if it came last. Windows do not use those.
+    if matches!(ty, Float | Double) && usage.scope != Scope::Window {
+        let wins = if is_max { Ordering::Greater } else { Ordering::Less };
+        return c.cast_all(&Double)?.fold(usage, ty, Extreme { wins });
+    }
     if ty == Void {
         c.cast(0, &Boolean)?;
     }
     c.native(usage, if is_max { max_udaf() } else { min_udaf() }, ty)
+}
+
+/// The least or the greatest of floats. As in Java, NaN is greater than all others, whatever its sign.
+struct Extreme {
+    wins: Ordering,
+}
+
+impl Fold for Extreme {
+    type State = Option<f64>;
+
+    fn update(&self, rows: Rows<Self::State>) -> Computed<()> {
+        rows.each(|best, x: f64| self.merge(best, Some(if x.is_nan() { x.abs() } else { x })))
+    }
+
+    #[inline]
+    fn merge(&self, best: &mut Self::State, other: Self::State) {
+        if other.is_some_and(|x| best.is_none_or(|known| x.total_cmp(&known) == self.wins)) {
+            *best = other;
+        }
+    }
+
+    fn finish(&self, states: &[Self::State], ty: &DataType) -> Computed {
+        Ok(collect(states.len(), ty, |group| states[group]))
+    }
 }
 
 /// The value that sorts first.
