@@ -1,6 +1,5 @@
-//! Presents [`Groups`] to DataFusion in each of the three shapes that it asks for: many groups, one, and a sliding frame.
+//! Presents [`Groups`] to DataFusion in the two shapes that it asks for: many groups, and one.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -81,11 +80,7 @@ impl AggregateUDFImpl for BoundAggregate {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(OneGroup::new(self.factory(args.is_distinct), None)?))
-    }
-
-    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(OneGroup::new(self.factory(args.is_distinct), Some(VecDeque::new()))?))
+        Ok(Box::new(OneGroup { groups: Mutex::new(self.factory(args.is_distinct)()?), zeros: Vec::new() }))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -184,60 +179,23 @@ impl GroupsAccumulator for ManyGroups {
 struct OneGroup {
     /// The lock is never contended; DataFusion wants an accumulator to be `Sync`.
     groups: Mutex<Box<dyn Groups>>,
-    factory: Factory,
     zeros: Vec<usize>,
-    /// The rows of a sliding frame, from which an aggregate that cannot take rows back starts again.
-    frame: Option<VecDeque<Vec<ArrayRef>>>,
 }
 
 impl OneGroup {
-    fn new(factory: Factory, frame: Option<VecDeque<Vec<ArrayRef>>>) -> Result<Self> {
-        Ok(Self { groups: Mutex::new(factory()?), factory, zeros: Vec::new(), frame })
-    }
-
     fn groups(&self) -> MutexGuard<'_, Box<dyn Groups>> {
         self.groups.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn add(&mut self, args: &[ArrayRef]) -> Result<()> {
-        self.zeros.resize(args[0].len(), 0);
-        Ok(self.groups().update(args, &self.zeros, 1)?)
     }
 }
 
 impl Accumulator for OneGroup {
     fn update_batch(&mut self, args: &[ArrayRef]) -> Result<()> {
-        self.frame.iter_mut().for_each(|frame| frame.push_back(args.to_vec()));
-        self.add(args)
+        self.zeros.resize(args[0].len(), 0);
+        Ok(self.groups().update(args, &self.zeros, 1)?)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
         Ok(self.groups().merge(&states[0], &vec![0; states[0].len()], 1)?)
-    }
-
-    fn retract_batch(&mut self, args: &[ArrayRef]) -> Result<()> {
-        if self.groups().retract(args)? {
-            self.frame = None;
-            return Ok(());
-        }
-        let (mut frame, mut leaving) = (self.frame.take().unwrap_or_default(), args[0].len());
-        while leaving > 0
-            && let Some(oldest) = frame.pop_front()
-        {
-            let rows = oldest[0].len();
-            if rows > leaving {
-                frame.push_front(oldest.iter().map(|arg| arg.slice(leaving, rows - leaving)).collect());
-            }
-            leaving = leaving.saturating_sub(rows);
-        }
-        *self.groups() = (self.factory)()?;
-        frame.iter().try_for_each(|args| self.add(args))?;
-        self.frame = Some(frame);
-        Ok(())
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        true
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {

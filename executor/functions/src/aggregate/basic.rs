@@ -76,15 +76,13 @@ fn summable(c: &mut Call, skips_bad_text: bool) -> Result<()> {
 
 fn sum(mut c: Call, usage: Usage) -> Result<Aggregate> {
     summable(&mut c, false)?;
-    // DataFusion's sum neither notices a decimal's overflow nor slides with DISTINCT over anything but integers.
-    let slides_distinct = usage.distinct && usage.scope == Scope::Window;
     match c.ty(0).clone() {
-        Decimal(precision, scale) if precision > 28 || slides_distinct => {
+        // DataFusion's sum does not notice a decimal's overflow.
+        Decimal(precision, scale) if precision > 28 => {
             let precision = (precision + 10).min(38);
             c.fold(usage, Decimal(precision, scale), Exact { precision, mean_shift: None })
         }
         Decimal(precision, scale) => c.native(usage, sum_udaf(), Decimal(precision + 10, scale)),
-        Double if slides_distinct => c.fold(usage, Double, Approximate { is_mean: false }),
         ty => c.native(usage, sum_udaf(), ty),
     }
 }
@@ -115,25 +113,18 @@ pub fn mean(c: Call, usage: Usage, size: Option<(u8, u8)>) -> Result<Aggregate> 
             let mean_shift = Some(i32::from(places) - i32::from(scale));
             c.fold(usage, Decimal(precision, places), Exact { precision, mean_shift })
         }
-        _ => c.cast_all(&Double)?.fold(usage, Double, Approximate { is_mean: true }),
+        _ => c.cast_all(&Double)?.fold(usage, Double, Mean),
     }
 }
 
-/// The sum or the mean of doubles.
-struct Approximate {
-    is_mean: bool,
-}
+/// The mean of doubles.
+struct Mean;
 
-impl Fold for Approximate {
+impl Fold for Mean {
     type State = (f64, u64);
 
     fn update(&self, rows: Rows<Self::State>) -> Computed<()> {
         rows.each(|state, x: f64| self.merge(state, (x, 1)))
-    }
-
-    fn retract(&self, rows: Rows<Self::State>) -> Computed<bool> {
-        rows.each(|(sum, count), x: f64| (*sum, *count) = (if *count > 1 { *sum - x } else { 0.0 }, *count - 1))
-            .map(|()| true)
     }
 
     #[inline]
@@ -144,7 +135,7 @@ impl Fold for Approximate {
     fn finish(&self, states: &[Self::State], ty: &DataType) -> Computed {
         Ok(collect(states.len(), ty, |group| {
             let (sum, count) = states[group];
-            (count > 0).then(|| if self.is_mean { sum / count as f64 } else { sum })
+            (count > 0).then(|| sum / count as f64)
         }))
     }
 }
@@ -169,10 +160,6 @@ impl Fold for Exact {
 
     fn update(&self, rows: Rows<Total>) -> Computed<()> {
         rows.each(|total, sum: i128| self.merge(total, Total { sum, count: 1, wraps: 0 }))
-    }
-
-    fn retract(&self, rows: Rows<Total>) -> Computed<bool> {
-        rows.each(|total, x: i128| self.merge(total, Total { sum: -x, count: -1, wraps: 0 })).map(|()| true)
     }
 
     #[inline]

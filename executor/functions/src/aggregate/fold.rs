@@ -26,11 +26,6 @@ pub trait Fold: Send + Sync + 'static {
 
     fn finish(&self, states: &[Self::State], ty: &DataType) -> Computed;
 
-    /// Takes rows back out, if that is possible; says whether it was.
-    fn retract(&self, _rows: Rows<Self::State>) -> Computed<bool> {
-        Ok(false)
-    }
-
     fn heap(_state: &Self::State) -> usize {
         0
     }
@@ -78,15 +73,6 @@ impl<F: Fold> Groups for Folding<F> {
     fn update(&mut self, args: &[ArrayRef], groups: &[usize], count: usize) -> Computed<()> {
         self.reach(count);
         self.fold.update(Rows { batch: Batch::new(args, groups.len(), &self.output), groups, states: &mut self.states })
-    }
-
-    fn retract(&mut self, args: &[ArrayRef]) -> Computed<bool> {
-        let groups = &vec![0; args[0].len()];
-        self.fold.retract(Rows {
-            batch: Batch::new(args, groups.len(), &self.output),
-            groups,
-            states: &mut self.states,
-        })
     }
 
     fn merge(&mut self, states: &ArrayRef, groups: &[usize], count: usize) -> Computed<()> {

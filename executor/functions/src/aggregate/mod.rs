@@ -96,11 +96,6 @@ trait Groups: Send {
     /// Gives a value for each of the first `count` groups. Unless it only peeks, they are gone and the rest renumbered.
     fn emit(&mut self, count: usize, emit: Emit) -> Computed;
 
-    /// Takes rows back out of group 0, if that is possible; says whether it was.
-    fn retract(&mut self, _args: &[ArrayRef]) -> Computed<bool> {
-        Ok(false)
-    }
-
     fn state_type(&self) -> DataType;
 
     /// The bytes of memory held.

@@ -1,8 +1,8 @@
 //! Runs `expression`, or `aggregate(x) from (select explode(array) x) t`, and prints the result or the error.
 //!
 //! An expression runs on constants, and again with each first operand that is a literal hidden in a column, after its
-//! functions have been encoded and decoded. An aggregate runs for one group, for many through partial states, and over a
-//! sliding frame. All ways must agree.
+//! functions have been encoded and decoded. An aggregate runs for one group, and for many through partial states.
+//! All ways must agree.
 
 use std::sync::Arc;
 
@@ -246,12 +246,6 @@ impl Binder {
         whole.update_batch(&args)?;
         let mut results: Vec<ScalarValue> = vec![whole.evaluate()?, whole.evaluate()?];
         if ours.is_some() {
-            let mut sliding = function.create_sliding_accumulator()?;
-            let first: Vec<ArrayRef> = args.iter().map(|arg| arg.slice(0, self.rows.min(1))).collect();
-            [&first, &args].into_iter().try_for_each(|rows| sliding.update_batch(rows))?;
-            sliding.retract_batch(&first)?;
-            results.push(sliding.evaluate()?);
-
             let mut merged = function.create_groups_accumulator()?;
             let states = merged.convert_to_state(&args, None)?;
             (0..2).try_for_each(|group| merged.merge_batch(&states, &vec![group; self.rows], 2))?;
