@@ -52,3 +52,6 @@ select k, min(cast(x as double)), max(cast(x as double)), max(cast(x as float)) 
 --> 3	1.0	NaN	NaN
 --> 4	1.0	NaN	NaN
 --> 5	NULL	NULL	NULL
+
+select avg(distinct x), corr(distinct x, 1) from (select explode(array(1, 1, 2)) x) e;
+--> 1.5	NULL

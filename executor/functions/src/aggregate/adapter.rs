@@ -11,7 +11,6 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility};
 
-use super::collect::Distinct;
 use super::{Emit, Factory, Groups, Usage};
 use crate::kernel::{Binding, Computed};
 
@@ -20,32 +19,18 @@ pub struct BoundAggregate {
     pub usage: Usage,
     label: String,
     signature: Signature,
-    inputs: Vec<DataType>,
     output: DataType,
     factory: Factory,
 }
 
 impl BoundAggregate {
-    pub fn new(binding: Binding, usage: Usage, inputs: Vec<DataType>, output: DataType, factory: Factory) -> Self {
+    pub fn new(binding: Binding, usage: Usage, inputs: usize, output: DataType, factory: Factory) -> Self {
         // The optimizer takes any aggregate that is called `sum`, `min` or `max` for DataFusion's own.
         let mut label = format!("hive_{}", binding.label());
-        for constant in binding.constants.iter().skip(inputs.len()).flatten() {
+        for constant in binding.constants.iter().skip(inputs).flatten() {
             label += &format!("[{constant}]");
         }
-        Self {
-            binding,
-            usage,
-            label,
-            signature: Signature::user_defined(Volatility::Immutable),
-            inputs,
-            output,
-            factory,
-        }
-    }
-
-    fn factory(&self, is_distinct: bool) -> Factory {
-        let (inputs, inner) = (self.inputs.clone(), self.factory.clone());
-        if is_distinct { Arc::new(move || Ok(Box::new(Distinct::new(&inputs, inner.clone())?))) } else { inner }
+        Self { binding, usage, label, signature: Signature::user_defined(Volatility::Immutable), output, factory }
     }
 }
 
@@ -75,20 +60,20 @@ impl AggregateUDFImpl for BoundAggregate {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let ty = self.factory(args.is_distinct)()?.state_type();
+        let ty = (self.factory)()?.state_type();
         Ok(vec![Arc::new(Field::new(format!("{}[state]", args.name), ty, true))])
     }
 
-    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(OneGroup { groups: Mutex::new(self.factory(args.is_distinct)()?), zeros: Vec::new() }))
+    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(OneGroup { groups: Mutex::new((self.factory)()?), zeros: Vec::new() }))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
         true
     }
 
-    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        let factory = self.factory(args.is_distinct);
+    fn create_groups_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        let factory = self.factory.clone();
         Ok(Box::new(ManyGroups { groups: factory()?, factory, count: 0 }))
     }
 }

@@ -1,18 +1,18 @@
-//! Aggregates that keep their values: `collect_list`, `collect_set`, and DISTINCT for any other.
+//! Aggregates that keep their values: `collect_list` and `collect_set`.
 //!
 //! The values of all groups lie together in the order of arrival, and are sorted into groups only when asked for.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array, new_empty_array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_empty_array};
 use arrow::compute::{concat, take};
-use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use hashbrown::HashSet;
 
-use super::{Emit, Factory, Groups};
+use super::{Emit, Groups};
 use crate::kernel::{Computed, list, mismatch};
 use crate::list_field;
 
@@ -130,54 +130,5 @@ impl Groups for Collect {
                 Store::All { bytes, .. } => *bytes,
                 Store::Different { values, seen, .. } => values.size() + seen.allocation_size(),
             }
-    }
-}
-
-/// Collects each group's different rows of arguments, and at the end gives them to another aggregate.
-pub struct Distinct {
-    fields: Fields,
-    rows: Collect,
-    inner: Factory,
-}
-
-impl Distinct {
-    pub fn new(inputs: &[DataType], inner: Factory) -> Computed<Self> {
-        let fields: Fields =
-            inputs.iter().enumerate().map(|(at, ty)| Field::new(at.to_string(), ty.clone(), true)).collect();
-        let ty = if let [only] = inputs { only.clone() } else { DataType::Struct(fields.clone()) };
-        Ok(Self { fields, rows: Collect::new(ty, true)?, inner })
-    }
-}
-
-impl Groups for Distinct {
-    fn update(&mut self, args: &[ArrayRef], groups: &[usize], count: usize) -> Computed<()> {
-        if args.len() == 1 {
-            return self.rows.update(args, groups, count);
-        }
-        self.rows.update(&[Arc::new(StructArray::try_new(self.fields.clone(), args.to_vec(), None)?)], groups, count)
-    }
-
-    fn merge(&mut self, states: &ArrayRef, groups: &[usize], count: usize) -> Computed<()> {
-        self.rows.merge(states, groups, count)
-    }
-
-    fn emit(&mut self, count: usize, emit: Emit) -> Computed {
-        if emit == Emit::State {
-            return self.rows.emit(count, emit);
-        }
-        let (rows, lengths) = self.rows.take(count, emit == Emit::Peek)?;
-        let groups = lengths.into_iter().enumerate().flat_map(|(group, length)| std::iter::repeat_n(group, length));
-        let args = if self.fields.len() == 1 { std::slice::from_ref(&rows) } else { rows.as_struct().columns() };
-        let mut inner = (self.inner)()?;
-        inner.update(args, &groups.collect::<Vec<_>>(), count)?;
-        inner.emit(count, Emit::Result)
-    }
-
-    fn state_type(&self) -> DataType {
-        self.rows.state_type()
-    }
-
-    fn size(&self) -> usize {
-        self.rows.size()
     }
 }

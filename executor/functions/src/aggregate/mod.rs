@@ -37,6 +37,7 @@ pub enum Scope {
 pub struct Aggregate {
     pub udf: Arc<AggregateUDF>,
     pub args: Vec<Expr>,
+    /// Whether the operator must leave out repeated rows; the function itself does not.
     pub distinct: bool,
     /// The type of what [`finish`](Self::finish) gives.
     pub ty: HiveType,
@@ -120,8 +121,7 @@ impl Call<'_> {
 
     /// Finishes the call with an aggregate of this crate, over the arguments that are left.
     fn groups(self, usage: Usage, ty: HiveType, factory: Factory) -> Result<Aggregate> {
-        let inputs = self.args.iter().map(|arg| arrow_type(&arg.ty)).collect();
-        let udf = BoundAggregate::new(self.binding(), usage, inputs, arrow_type(&ty), factory);
+        let udf = BoundAggregate::new(self.binding(), usage, self.args.len(), arrow_type(&ty), factory);
         self.native(usage, Arc::new(udf.into()), ty)
     }
 }
