@@ -191,7 +191,7 @@ fn extreme(mut c: Call, usage: Usage, is_max: bool) -> Result<Aggregate> {
             SortField::new_with_options(arrow_type(&ty), SortOptions { descending: is_max, nulls_first: false });
         return c.fold(usage, ty, First(RowConverter::new(vec![order]).map_err(fault)?));
     }
-    // In a group, DataFusion's would lose an infinity, and keep a NaN only if it came last. Windows do not use those.
+    // DataFusion's would lose a group's infinity, and keep a NaN only if it came last. Windows compare by themselves.
     if matches!(ty, Float | Double) && usage.scope != Scope::Window {
         let wins = if is_max { Ordering::Greater } else { Ordering::Less };
         return c.cast_all(&Double)?.fold(usage, ty, Extreme { wins });

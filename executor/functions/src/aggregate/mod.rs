@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr};
 use skep_schemas::{Error, HiveType, Result};
 
@@ -44,18 +43,6 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
-    /// The call, as an expression for an Aggregate node.
-    pub fn expr(&self) -> Expr {
-        Expr::AggregateFunction(AggregateFunction::new_udf(
-            self.udf.clone(),
-            self.args.clone(),
-            self.distinct,
-            None,
-            Vec::new(),
-            None,
-        ))
-    }
-
     /// Converts the aggregate's raw result (its output column) to Hive's.
     pub fn finish(&self, raw: Expr) -> Result<Typed> {
         Ok(if self.ty == HiveType::Void { Typed::null() } else { Typed::new(raw, self.ty.clone()) })
