@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::{Field, Schema, SchemaRef, UInt32Type};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use datafusion::error::Result;
 
 use datafusion::logical_expr::{AggregateUDF, EmitTo, GroupsAccumulator};
@@ -119,6 +119,14 @@ impl Aggregate {
     }
 }
 
+/// An aggregate over columns of these types.
+pub fn bind_aggregate(function: &Arc<AggregateUDF>, types: Vec<DataType>) -> Result<Arc<AggregateFunctionExpr>> {
+    let fields: Vec<_> = types.into_iter().map(|ty| Field::new("argument", ty, true)).collect();
+    let columns = (0..fields.len()).map(|index| Arc::new(Column::new("argument", index)) as Arc<dyn PhysicalExpr>);
+    let builder = AggregateExprBuilder::new(function.clone(), columns.collect());
+    Ok(Arc::new(builder.schema(Arc::new(Schema::new(fields))).alias(function.name()).build()?))
+}
+
 pub(crate) fn accumulator(function: &Arc<AggregateFunctionExpr>) -> Result<Box<dyn GroupsAccumulator>> {
     if function.groups_accumulator_supported() {
         return function.create_groups_accumulator();
@@ -144,7 +152,9 @@ impl Run {
         let keys = input.project(&if are_states { self.state_keys() } else { self.aggregate.keys.clone() })?;
         let aliases = self.aggregate.aliases.filter(|_| !are_states).map(|index| input.column(index));
         match aliases.filter(|aliases| aliases.null_count() == 0) {
-            Some(aliases) => table.groups.number_aliased(keys.columns(), aliases.as_primitive::<UInt32Type>().values())?,
+            Some(aliases) => {
+                table.groups.number_aliased(keys.columns(), aliases.as_primitive::<UInt32Type>().values())?
+            }
             None => _ = table.groups.number_keys(keys.columns(), input.num_rows())?,
         }
         let ((numbers, firsts), count) = (table.groups.last(), table.groups.count());

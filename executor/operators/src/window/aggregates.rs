@@ -9,18 +9,16 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, concat, take, take_arrays};
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, Int64Type, Schema};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::{count, min_max, sum};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use hashbrown::HashSet;
 
-use crate::aggregate::accumulator;
+use crate::aggregate::{accumulator, bind_aggregate};
 use crate::batches::BATCH_ROWS;
 
 /// Frames are aggregated one by one, as if each were a group, while that reads each row at most this often.
@@ -50,14 +48,6 @@ pub(super) fn evaluate(
         false => as_groups(&aggregate, arguments, &unique, &mut repeats)?,
     };
     Ok(take(&results, &UInt32Array::from(shared), None)?)
-}
-
-/// An aggregate over columns of these types.
-pub fn bind_aggregate(function: &Arc<AggregateUDF>, types: Vec<DataType>) -> Result<Arc<AggregateFunctionExpr>> {
-    let fields: Vec<_> = types.into_iter().map(|ty| Field::new("argument", ty, true)).collect();
-    let columns = (0..fields.len()).map(|index| Arc::new(Column::new("argument", index)) as Arc<dyn PhysicalExpr>);
-    let builder = AggregateExprBuilder::new(function.clone(), columns.collect());
-    Ok(Arc::new(builder.schema(Arc::new(Schema::new(fields))).alias(function.name()).build()?))
 }
 
 /// COUNT, exact SUM, MIN and MAX, whose cost need not depend on the frames' size.

@@ -21,7 +21,6 @@ use datafusion::logical_expr::AggregateUDF;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-pub use aggregates::bind_aggregate;
 pub use frames::{Bound, Frame};
 
 use self::functions::Chunk;

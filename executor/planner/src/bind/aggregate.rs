@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use skep_functions::{Aggregate, Kind, Scope as Place, Typed};
 use skep_hiveql::ast::{self, Call, ExprKind, GroupBy, Grouping, Select};
 use skep_operators::IntoSkep;
-use skep_operators::window::bind_aggregate;
+use skep_operators::aggregate::bind_aggregate;
 use skep_schemas::{Error, HiveType, Result, settings};
 
 use super::arrange::position;

@@ -7,7 +7,7 @@ use datafusion::logical_expr::Expr;
 use hashbrown::HashMap;
 use itertools::Itertools;
 use skep_operators::IntoSkep;
-use skep_operators::window::bind_aggregate;
+use skep_operators::aggregate::bind_aggregate;
 use skep_schemas::Result;
 
 use super::Estimates;
