@@ -107,7 +107,9 @@ def main() -> None:
             totals = [total + seconds for total, seconds in zip(totals, times)]
             print(f"{number:5} {line(times)}  {fault or ''}", flush=True)
         print(f"total {line(totals)}")
-        print(f"{len(queries) - wrong} of {len(queries)} agree; Skep's peak is {skep.peak_megabytes():.0f} MB;", end=" ")
+        print(
+            f"{len(queries) - wrong} of {len(queries)} agree; Skep's peak is {skep.peak_megabytes():.0f} MB;", end=" "
+        )
         print(f"at worst it takes {worst[0]:.1f}x DuckDB's time, on query {worst[1]}")
     sys.exit(1 if wrong else 0)
 

@@ -86,9 +86,12 @@ function forget() {
 
 export async function logOut() {
   const made = sessionStorage.getItem(MADE_TOKEN);
-  await call("DELETE", path("sessions", (await session()).id));
-  if (made) await sql(`drop token if exists ${quoted(made)}`);
-  forget();
+  try {
+    await call("DELETE", path("sessions", (await session()).id));
+    if (made) await sql(`drop token if exists ${quoted(made)}`);
+  } finally {
+    forget();
+  }
 }
 
 /**

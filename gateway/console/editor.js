@@ -20,6 +20,12 @@ function coloured(text) {
   return copy;
 }
 
+/** @param {string} text */
+export function hasSeveralStatements(text) {
+  const tokens = [...text.matchAll(TOKEN)].filter((token) => token[0].trim() && !token.groups?.comment);
+  return tokens.slice(0, -1).some((token) => token[0] === ";");
+}
+
 export class Editor {
   area = make("textarea", { spellcheck: false, ariaLabel: "HiveQL", wrap: "off", placeholder: "show databases" });
   #copy = make("pre", { ariaHidden: "true" });

@@ -5,7 +5,7 @@ import { chart } from "./chart.js";
 import { forgetNames } from "./completion.js";
 import { download } from "./csv.js";
 import { alarm, box, button, fill, make, note } from "./dom.js";
-import { Editor } from "./editor.js";
+import { Editor, hasSeveralStatements } from "./editor.js";
 import { columnsOf, grid } from "./grid.js";
 
 /** @typedef {{ depth: number, text: string, rows: number, seconds: number }} Operator */
@@ -85,13 +85,13 @@ async function follow(id) {
 /** @param {string} script */
 async function run(script, isExplain = false) {
   // Of a script, only the first statement would be explained, and the others would run.
-  if (isExplain && /;\s*\S/.test(script)) return fill(outcome, alarm("Select one statement to explain."));
-  [runner.disabled, explainer.disabled, stopper.hidden, meter.hidden] = [true, true, false, false];
+  if (isExplain && hasSeveralStatements(script)) return fill(outcome, alarm("Select one statement to explain."));
+  [runner.disabled, explainer.disabled, meter.hidden] = [true, true, false];
   fill(outcome);
   try {
     if (latest) call("DELETE", path("statements", latest)).catch(() => {});
     const { id } = await call("POST", "statements", { body: { sql: script, session: (await session()).id, wait: 0 } });
-    latest = id;
+    [latest, stopper.hidden] = [id, false];
     const { state, error, progress, warnings, version, operators } = await follow(id);
     const ending = `${progress.seconds.toFixed(2)} s, in ${(await session()).database}`;
     status.textContent = `The script ${state === "cancelled" ? "was cancelled" : state} after ${ending}`;

@@ -39,7 +39,7 @@ pub use aggregate::{Aggregate, Scope, aggregate, aggregate_in, decode_aggregate,
 pub use call::call;
 pub use context::CallContext;
 pub use java::{Charset, DatePattern, Groups, Regex};
-pub use kernel::{decode, encode};
+pub use kernel::{can_fail, decode, encode};
 pub use memory::{NANOS_TYPE, arrow_type, entry_fields, list_field};
 pub use registry::{FAMILIES, Function, Kind, help, kind, names};
 pub use scalar::collections::field;

@@ -9,6 +9,7 @@ const LONGEST_CHARSET: usize = 40;
 
 #[derive(Logos, Debug, Clone, Copy, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\x0C]+")]
+#[allow(clippy::duplicated_attributes, reason = "each pattern has its own priority")]
 pub enum Kind {
     /// A name may start with a digit, and unlike in Hive with `_`, as those that dbt makes up do.
     #[regex(r"[A-Za-z0-9_\u{80}-\u{10FFFF}]+", priority = 1)]
@@ -18,8 +19,7 @@ pub enum Kind {
     Charset,
     #[token("`", quoted)]
     QuotedName,
-    #[token("'", quoted)]
-    #[token("\"", quoted)]
+    #[regex("['\"]", quoted)]
     String,
     #[regex(r"[0-9]+(\.[0-9]*)?([eE][+\-]?[0-9]+)?([bB]?[dD])?", priority = 3)]
     #[regex(r"[0-9]+[lLsSyY]", priority = 4)]
@@ -226,6 +226,11 @@ const UNRESERVED: &[&str] = &[
 /// For editors to colour and to complete.
 pub fn keywords() -> impl Iterator<Item = &'static str> {
     RESERVED.iter().chain(UNRESERVED).copied()
+}
+
+/// Any text as a name.
+pub fn back_quoted(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
 }
 
 /// Whether `word` is a name only in back quotes.

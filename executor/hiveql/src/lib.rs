@@ -21,7 +21,7 @@ mod script;
 mod secrets;
 
 pub use command::{parse_bound_command, parse_command};
-pub use lexer::{is_reserved, keywords};
+pub use lexer::{back_quoted, is_reserved, keywords};
 pub use parser::{Parameter, Parameters};
 pub use report::{Position, render_error};
 pub use script::{Piece, split};

@@ -46,7 +46,7 @@ impl Outlet {
             if rows >= SMALL_ROWS {
                 queue.flush()?;
             }
-            queue.small.extend(Some(batch).filter(|_| rows > 0));
+            queue.small.extend((rows > 0).then_some(batch));
             (queue.rows, queue.waited) = (queue.rows + rows, queue.waited + 1);
             if rows >= SMALL_ROWS || queue.rows >= 2 * SMALL_ROWS || queue.waited >= MOST_WAITING {
                 queue.flush()?;

@@ -59,7 +59,7 @@ impl Table {
 
     fn print(&mut self, out: &mut Vec<u8>) {
         let mut table = comfy_table::Table::new();
-        table.load_preset(presets::ASCII_FULL_CONDENSED).add_rows(self.block.drain(..));
+        table.load_style(presets::ASCII_FULL_CONDENSED).add_rows(self.block.drain(..));
         table.set_header(self.columns.iter().map(|(name, _)| Cell::new(harmless(name))));
         for (column, _) in table.column_iter_mut().zip(&self.columns).filter(|(_, (_, is_numeric))| *is_numeric) {
             column.set_cell_alignment(CellAlignment::Right);

@@ -159,3 +159,23 @@ fn a_file_that_is_replaced_is_not_read_from_the_cache() {
     ));
     assert_eq!(out, "1\n1\n1\n1\n2\n2\n2\n2\n");
 }
+
+#[test]
+fn wide_frames_that_move_give_what_their_rows_add_up_to() {
+    let query = "select sum(if(a <=> b, 0, 1)), sum(if(abs(c - d / e) < 1e-6, 0, 1)), count(a) from
+        (select sum(cast(k as double)) over w a, sum(k) over w b, avg(k) over v c, sum(k) over v d, count(k) over v e
+         from t window w as (partition by n % 2 order by n rows between 3 following and unbounded following),
+           v as (partition by n % 2 order by n rows between 300 preceding and 77 following)) w";
+    let last = |odd| (0..ROWS / 2).rfind(|index| key(2 * index + odd).is_some()).unwrap();
+    assert_eq!(home().sql(query), format!("0\t0\t{}\n", last(0) - 2 + last(1) - 2));
+}
+
+#[test]
+fn all_nans_are_one_value_and_the_greatest() {
+    let values = "(select if(n % 3 = 0, n, if(n % 3 = 1, cast('NaN' as double), -cast('NaN' as double))) x from t) v";
+    let out = home().sql(&format!(
+        "select count(*) from (select distinct x from {values}) d; select x from {values} order by x limit 1;
+         select distinct min(x) over () from {values}"
+    ));
+    assert_eq!(out, format!("{}\n0.0\n0.0\n", ROWS / 3 + 1));
+}

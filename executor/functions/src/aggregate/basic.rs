@@ -46,7 +46,7 @@ declare! {
         let converter = RowConverter::new(columns.iter().map(|column| SortField::new(column.data_type().clone())).collect())?;
         let (keys, nulls) = (converter.convert_columns(&columns)?, columns.iter().filter_map(|column| column.logical_nulls()));
         let nulls: Vec<_> = nulls.collect();
-        b.text_by_row(|row, out| out.put(Some(keys.row(row)).filter(|_| nulls.iter().all(|nulls| nulls.is_valid(row)))?))
+        b.text_by_row(|row, out| out.put(nulls.iter().all(|nulls| nulls.is_valid(row)).then(|| keys.row(row))?))
     });
     /// A text as Hive's SUM reads it: what is not a number counts as 0.
     scalar "summand" ("text x"), |c| c.kernel(Double, |b| b.map(|x| Some(text::lazy_double(x).unwrap_or(0.0))));

@@ -65,7 +65,7 @@ impl<F: Fold> Folding<F> {
     }
 }
 
-fn malformed(cause: postcard::Error) -> ArrowError {
+fn malformed(cause: impl std::fmt::Display) -> ArrowError {
     ArrowError::ParseError(format!("the state of an aggregate: {cause}"))
 }
 
@@ -90,9 +90,7 @@ impl<F: Fold> Groups for Folding<F> {
         self.reach(count);
         let values = if emit == Emit::State {
             let mut bytes = Texts::binary(count);
-            self.states[..count]
-                .iter()
-                .for_each(|state| bytes.write(|out| postcard::to_io(state, out).ok().map(|_| ())));
+            self.states[..count].iter().for_each(|state| bytes.write(|out| postcard::to_extend(state, out).ok()));
             bytes.finish()
         } else {
             self.fold.finish(&self.states[..count], &self.output)

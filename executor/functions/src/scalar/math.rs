@@ -102,7 +102,7 @@ fn rand(c: Call) -> Result<Typed> {
             let step = |state: u64| state.wrapping_mul(MULTIPLIER).wrapping_add(11) & MASK;
             let seeded = |state| if state == UNSEEDED { (seed.unwrap_or(0) as u64 ^ MULTIPLIER) & MASK } else { state };
             let before =
-                state.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |state| Some(step(step(seeded(state)))));
+                state.try_update(Ordering::Relaxed, Ordering::Relaxed, |state| Some(step(step(seeded(state)))));
             let first = step(seeded(before.ok()?));
             Some(((first >> 22 << 27) + (step(first) >> 21)) as f64 / (1u64 << 53) as f64)
         })

@@ -48,7 +48,7 @@ pub fn check_all<'a>(cases: impl Iterator<Item = (&'a str, &'a str)>) {
 pub fn check(sql: &str) -> String {
     let show = |result: Result<String>| result.unwrap_or_else(|error| format!("!{error}"));
     let (on_constants, on_columns) = (show(Binder::new(false).run(sql)), show(Binder::new(true).run(sql)));
-    let unpadded = Some(on_columns.trim_end_matches('0').trim_end_matches('.')).filter(|_| on_columns.contains('.'));
+    let unpadded = on_columns.contains('.').then(|| on_columns.trim_end_matches('0').trim_end_matches('.'));
     let agrees = on_columns == on_constants || unpadded == Some(&on_constants) || on_columns.contains("constant");
     if agrees { on_constants } else { format!("{on_constants} on constants, but {on_columns} on columns") }
 }

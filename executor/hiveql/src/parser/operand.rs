@@ -194,7 +194,7 @@ impl Parser<'_> {
 
     /// The unit of time that is next, in the singular or the plural.
     fn next_time_unit(&self) -> Option<(&'static str, &'static str, Option<IntervalUnit>)> {
-        let word = Some(self.spelling(0)).filter(|_| self.kind(0) == Kind::Word)?;
+        let word = (self.kind(0) == Kind::Word).then(|| self.spelling(0))?;
         let singular = word.strip_suffix(['s', 'S']).unwrap_or(word);
         TIME_UNITS.iter().copied().find(|(unit, ..)| singular.eq_ignore_ascii_case(unit))
     }

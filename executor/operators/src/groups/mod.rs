@@ -41,7 +41,17 @@ impl Groups {
     pub fn new(schema: &Schema, columns: &[usize]) -> Result<Self> {
         let coder = Coder::new(columns.iter().map(|&index| schema.field(index).data_type()))?;
         let (texts, words, recent, aliased, numbers, firsts) = Default::default();
-        Ok(Self { columns: columns.to_vec(), table: Table::new(coder.width()), coder, texts, words, recent, aliased, numbers, firsts })
+        Ok(Self {
+            columns: columns.to_vec(),
+            table: Table::new(coder.width()),
+            coder,
+            texts,
+            words,
+            recent,
+            aliased,
+            numbers,
+            firsts,
+        })
     }
 
     /// The group of each row.

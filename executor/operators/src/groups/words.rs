@@ -116,7 +116,13 @@ impl Coder {
         is_new
     }
 
-    pub fn encode(&self, keys: &[ArrayRef], words: &mut Vec<u64>, recent: &mut Vec<Recent>, mut long: impl FnMut(&[u8]) -> u64) -> Result<()> {
+    pub fn encode(
+        &self,
+        keys: &[ArrayRef],
+        words: &mut Vec<u64>,
+        recent: &mut Vec<Recent>,
+        mut long: impl FnMut(&[u8]) -> u64,
+    ) -> Result<()> {
         let width = self.width();
         recent.resize_with(keys.len(), Recent::default);
         words.clear();
@@ -206,7 +212,8 @@ impl Recent {
 
     /// Remembering many pays only where the buffers stay the same.
     fn prepare(&mut self, buffers: &[Buffer]) {
-        let has_same = buffers.len() == self.buffers.len() && buffers.iter().zip(&self.buffers).all(|(a, b)| a.ptr_eq(b));
+        let has_same =
+            buffers.len() == self.buffers.len() && buffers.iter().zip(&self.buffers).all(|(a, b)| a.ptr_eq(b));
         let size = if has_same && !buffers.is_empty() { Self::MANY } else { Self::FEW };
         if !has_same || self.words.len() != size {
             (self.buffers, self.words) = (buffers.to_vec(), vec![(0, 0); size]);

@@ -23,6 +23,8 @@ use crate::batches::BATCH_ROWS;
 
 /// Frames are aggregated one by one, as if each were a group, while that reads each row at most this often.
 const MOST_REREADS: usize = 16;
+/// Moving frames that are wider than this are put together from blocks.
+const WIDE_ROWS: usize = 128;
 
 pub(super) fn evaluate(
     function: &Arc<AggregateUDF>,
@@ -43,8 +45,11 @@ pub(super) fn evaluate(
     let mut repeats = Repeats::new(arguments, distinct)?;
     let reads: usize = unique.iter().map(Range::len).sum();
     let growing = unique.windows(2).all(|pair| pair[1].start == pair[0].start || pair[1].start >= pair[0].end);
+    // A list has its values in order, and is as long as its frame anyway.
+    let is_wide = reads > WIDE_ROWS * frames.len() && !distinct && !aggregate.field().data_type().is_nested();
     let results = match growing && reads > MOST_REREADS * frames.len() {
         true => running(&aggregate, arguments, &unique, &mut repeats)?,
+        false if is_wide => super::blocks::evaluate(&aggregate, arguments, &unique)?,
         false => as_groups(&aggregate, arguments, &unique, &mut repeats)?,
     };
     Ok(take(&results, &UInt32Array::from(shared), None)?)

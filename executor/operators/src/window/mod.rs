@@ -5,6 +5,7 @@
 //! on whole columns in that order.
 
 mod aggregates;
+mod blocks;
 mod frames;
 mod functions;
 mod leaders;

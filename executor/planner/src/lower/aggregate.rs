@@ -44,8 +44,7 @@ impl Lowering<'_> {
             && !(input.partitions() > 1 && input.is_grouped_by(keys))
         {
             // Few groups would not share the work out evenly; the distinct values do.
-            let positions = input.positions();
-            input = input.hash(only.iter().map(|name| positions.column(name)).try_collect()?, self.cores)?;
+            input = input.hash(&Vec::from_iter(only.iter().map(String::as_str)), self.cores)?;
         } else if !sets.is_empty() {
             input = input.group_by(keys, self.width(rows))?;
         }
@@ -55,7 +54,11 @@ impl Lowering<'_> {
             let mark = MarkFirst { keys: positions.all(keys)?, sets: sets.iter().map(columns).try_collect()? };
             let all: Vec<usize> = (0..input.schema().fields().len()).collect();
             let flags = (0..=sets.len()).map(|set| Field::new(flag(set), DataType::Boolean, false));
-            input = input.operator(Operator::MarkFirst(mark), &all, flags.chain([Field::new(ALIAS, DataType::UInt32, true)]));
+            input = input.operator(
+                Operator::MarkFirst(mark),
+                &all,
+                flags.chain([Field::new(ALIAS, DataType::UInt32, true)]),
+            );
         }
 
         let filter = |call: &AggregateCall| {
@@ -127,7 +130,17 @@ fn bind(
     };
     let calls = calls.iter().zip(filters).map(call).collect::<Result<_>>()?;
     let reduces = rows_a_group > 4.0 * input.partitions() as f64;
-    Ok((input, Aggregate { step: Step::Whole, rows, keys: positions.all(keys)?, calls, reduces, aliases: positions.find(ALIAS) }))
+    Ok((
+        input,
+        Aggregate {
+            step: Step::Whole,
+            rows,
+            keys: positions.all(keys)?,
+            calls,
+            reduces,
+            aliases: positions.find(ALIAS),
+        },
+    ))
 }
 
 fn run(step: Step, aggregate: &Aggregate, input: Flow) -> Result<Flow> {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::logical_expr::Expr;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, ident, lit, when};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -135,6 +136,27 @@ impl Flow {
         ))
     }
 
+    /// Arrow orders and hashes a NaN by its bits, and some arithmetic gives one with a sign. This makes those of some
+    /// columns all alike.
+    pub fn with_one_nan<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let (schema, positions, names) = (self.schema(), self.positions(), Vec::from_iter(names));
+        let is_meant = |field: &Field| field.data_type().is_floating() && names.contains(&field.name().as_str());
+        if !schema.fields().iter().any(|field| is_meant(field)) {
+            return Ok(self);
+        }
+        let item = |field: &Arc<Field>| {
+            let (value, name) = (ident(field.name()), field.name().clone());
+            if !is_meant(field) {
+                return Ok((positions.column(&name)?, name));
+            }
+            let constant = |value: f64| ScalarValue::from(value).cast_to(field.data_type()).map(lit).skep();
+            let is_nan = value.clone().not_between(constant(f64::NEG_INFINITY)?, constant(f64::INFINITY)?);
+            Ok((super::physical(&when(is_nan, constant(f64::NAN)?).otherwise(value).skep()?, &schema)?, name))
+        };
+        let items = schema.fields().iter().map(item).collect::<Result<Vec<_>>>()?;
+        Ok(Self::new(ProjectionExec::try_new(items, self.exec).skep()?, self.spread))
+    }
+
     pub fn keep(self, slots: &[Slot]) -> Result<Self> {
         self.select(slots.iter().map(|slot| (slot.name(), slot.name())))
     }
@@ -173,8 +195,7 @@ impl Flow {
         if self.partitions() > 1 && self.is_grouped_by(keys) {
             return Ok(self);
         }
-        let positions = self.positions();
-        let flow = self.hash(keys.iter().map(|key| positions.column(key.name())).try_collect()?, width)?;
+        let flow = self.hash(&Vec::from_iter(keys.iter().map(Slot::name)), width)?;
         Ok(Self { spread: Spread::Hashed(keys.iter().map(|key| key.name().to_owned()).collect()), ..flow })
     }
 
@@ -182,8 +203,11 @@ impl Flow {
         Ok(Self::new(RepartitionExec::try_new(self.exec, Partitioning::RoundRobinBatch(width)).skep()?, Spread::Anyhow))
     }
 
-    pub fn hash(self, keys: Vec<Arc<dyn PhysicalExpr>>, width: usize) -> Result<Self> {
-        Ok(Self::new(RepartitionExec::try_new(self.exec, Partitioning::Hash(keys, width)).skep()?, Spread::Anyhow))
+    pub fn hash(self, names: &[&str], width: usize) -> Result<Self> {
+        let positions = self.positions();
+        let partitioning = Partitioning::Hash(names.iter().map(|name| positions.column(name)).try_collect()?, width);
+        let rows = self.with_one_nan(names.iter().copied())?.exec;
+        Ok(Self::new(RepartitionExec::try_new(rows, partitioning).skep()?, Spread::Anyhow))
     }
 
     fn sorting(&self, keys: &[SortKey]) -> Result<Sort> {
@@ -195,7 +219,8 @@ impl Flow {
     }
 
     /// DataFusion's sort keeps the first few rows without sorting the others.
-    pub fn sort_each(self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
+    pub fn sort_each(mut self, keys: &[SortKey], fetch: Option<usize>) -> Result<Self> {
+        self = self.with_one_nan(keys.iter().map(|(slot, _)| slot.name()))?;
         let sort = self.sorting(keys)?;
         Ok(match (sort.ordering(&self.schema()), fetch.filter(|fetch| *fetch <= MOST_FETCHED)) {
             (None, _) => self,

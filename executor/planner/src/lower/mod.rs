@@ -142,6 +142,8 @@ impl Lowering<'_> {
                 input.operator(Operator::Generate(generate), &keep, added)
             }
             Node::Window(Window { partition_by, order_by, calls, top }) => {
+                let compared = order_by.iter().map(|(slot, _)| slot).chain(calls.iter().flat_map(|(_, _, used)| used));
+                let input = input.with_one_nan(compared.map(Slot::name))?;
                 let window = window::Window {
                     keep: keep.clone(),
                     partition_by: positions.all(&partition_by)?,

@@ -53,6 +53,8 @@ impl Place {
                 Some(0)
             }
             Node::Expand { .. } => Some(0).filter(has_arguments),
+            // The join may be what keeps a row from an argument that would fail on it.
+            Node::Join { .. } if self.arguments.iter().any(skep_functions::can_fail) => None,
             Node::Join { kind, conditions, .. } if !conditions.iter().any(Expr::is_volatile) => {
                 let sides = if *kind == JoinType::Inner { 0..2 } else { 0..usize::from(*kind == JoinType::Left) };
                 sides.filter(has_arguments).max_by_key(|side| plan.inputs[*side].rows as u64)

@@ -19,6 +19,7 @@ mod tables;
 mod views;
 
 use skep_hiveql::ast::Statement;
+use skep_hiveql::back_quoted as quoted;
 use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result};
 use skep_warehouse::{Need, Operation, Reach};
@@ -93,9 +94,4 @@ fn resolve_source(context: &Context, text: &str) -> Result<Location> {
     } else {
         Ok(location)
     }
-}
-
-/// A name as a query would write it.
-fn quoted(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
 }

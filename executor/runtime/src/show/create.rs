@@ -1,14 +1,11 @@
 //! SHOW CREATE: the statement that would make a table, view or database again.
 
 use itertools::join;
+pub use skep_hiveql::back_quoted as name;
 use skep_schemas::catalog::Buckets;
 use skep_schemas::{Column, Database, HiveType, Properties, Table, TableKind};
 
 use super::facts::visible;
-
-pub fn name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
 
 /// A name that Hive prints bare, where it can be read back so.
 fn bare(text: &str) -> String {

@@ -16,7 +16,7 @@ pub const WIDTH: usize = 20;
 pub fn table(context: &Context, table: &Table, partition: Option<&Partition>, sheet: &mut Sheet) -> Result<()> {
     let subject = if partition.is_some() { "Partition" } else { "Table" };
     let created = facts::date(context, partition.map_or(table.created_at, |partition| partition.created_at));
-    let (location, whole) = (facts::location(table, partition), |value| Some(value).filter(|_| partition.is_none()));
+    let (location, whole) = (facts::location(table, partition), |value| partition.is_none().then_some(value));
     let values = partition.map(|partition| list(&partition.name.0));
     let details = [
         ("Partition Value:", values.as_deref()),

@@ -68,7 +68,8 @@ fn serdes_encodings_and_headers_lose_nothing_silently() {
 #[test]
 fn lines_of_only_separators_are_reported_whatever_the_serde() {
     let folder = tempfile::tempdir().unwrap();
-    for (serde, key, separator) in [("OpenCSVSerde", "separatorChar", ";"), ("MultiDelimitSerDe", "field.delim", "||")] {
+    for (serde, key, separator) in [("OpenCSVSerde", "separatorChar", ";"), ("MultiDelimitSerDe", "field.delim", "||")]
+    {
         let layout = delimited("id string; name string", &[("serde", serde), (key, separator)]);
         let file = saved(folder.path(), "in", format!("1{separator}a\n{separator}\n").as_bytes());
         assert!(layout.check(&file, folder.path()).unwrap().warnings.concat().contains("only separators in 1"));

@@ -5,6 +5,7 @@ use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
+pub(super) use skep_hiveql::back_quoted as name;
 use skep_hiveql::{parse_type, split};
 use skep_schemas::api::{
     Changed, DropQuery, NewDatabase, NewPartition, NewTable, PropertiesChange, ResultColumn, SessionRequest,
@@ -20,10 +21,6 @@ use crate::rest::call::{Call, Reply};
 use crate::rest::statements::outcome;
 use crate::server::Refusal;
 use crate::server::requests::{Order, fingerprint, submit};
-
-pub(super) fn name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
 
 fn text(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))

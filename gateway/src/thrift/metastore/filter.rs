@@ -225,7 +225,7 @@ impl Filter {
     fn bounds(&self, key: usize) -> (Option<&String>, Option<&String>) {
         match self {
             Self::Compare(index, orders, Constant::Text(text)) if *index == key => {
-                let unless = |open| Some(text).filter(|_| !orders.contains(&open));
+                let unless = |open| (!orders.contains(&open)).then_some(text);
                 (unless(Ordering::Less), unless(Ordering::Greater))
             }
             Self::All(filters) => {

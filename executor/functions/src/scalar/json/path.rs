@@ -89,7 +89,7 @@ fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
     let mut found = None;
     Scanner::new(object).members(|scanner, name| {
         let value = scanner.value()?;
-        found = Some(value).filter(|_| *name.bytes() == *key.as_bytes()).or(found);
+        found = (*name.bytes() == *key.as_bytes()).then_some(value).or(found);
         Some(())
     })?;
     found.filter(|value| *value != "null")
