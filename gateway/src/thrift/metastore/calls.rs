@@ -199,8 +199,7 @@ pub fn answer(client: &Client, exchange: &mut Exchange) -> io::Result<()> {
         });
         "add_partitions_req" ["IEM"]
             ((db, name, given, if_new, listed): (Name, Name, Vec<HivePartition>, bool, Option<bool>)) =>
-            let added = partitions::add(call, db, name, given, *if_new)?;
-            Ok((listed.unwrap_or(true).then_some(added),));
+            partitions::add(call, db, name, given, *if_new).map(|added| (listed.unwrap_or(true).then_some(added),));
         "append_partition" | "append_partition_with_environment_context" ["IEM"]
             (db: Name, name: Name, values: Texts) =>
             partitions::append(call, db, name, values);
