@@ -32,13 +32,14 @@ pub fn is_secret(key: &str) -> bool {
     .any(|word| key.contains(word))
 }
 
-/// `text` with the passwords in its URLs hidden: `s3a://KEY:PASSWORD@bucket` and `jdbc:db://host?password=PASSWORD`.
+/// `text` with the keys and passwords in its URLs hidden: `s3a://KEY:PASSWORD@bucket` and `jdbc:db://host?password=PASSWORD`.
 pub fn without_logins(text: &str) -> Cow<'_, str> {
-    fn url(url: &str) -> String {
+    fn url(url: &str, user_is_key: bool) -> String {
         // A secret key of S3 can have a slash, but no port follows it.
         let is_port = |rest: &str| rest.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
         let login = url.split_once(':').filter(|(user, rest)| !user.contains(['/', '[']) && !is_port(rest));
         let url = match login.and_then(|(user, rest)| Some((user, rest.split_once('@')?.1))) {
+            Some((_, host)) if user_is_key => format!("{HIDDEN}@{host}"),
             Some((user, host)) => format!("{user}:{HIDDEN}@{host}"),
             None => url.to_owned(),
         };
@@ -55,7 +56,9 @@ pub fn without_logins(text: &str) -> Cow<'_, str> {
     let mut shown = first.to_owned();
     for piece in rest.split("://") {
         let end = piece.find(|c: char| c.is_whitespace() || "'\"`".contains(c)).unwrap_or(piece.len());
-        shown.extend(["://", &url(&piece[..end]), &piece[end..]]);
+        let scheme = shown.rsplit(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let user_is_key = ["s3", "s3a", "s3n"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+        shown.extend(["://", &url(&piece[..end], user_is_key), &piece[end..]]);
     }
     shown.into()
 }

@@ -111,11 +111,11 @@ select b, length(s) from renamed, notes order by 2;
 --> 1	1
 --> 1	2
 
-create table mixed (s string) partitioned by (p int);
-insert into mixed values ('a#b', 1);
-alter table mixed set fileformat orc;
-alter table mixed set tblproperties ('transactional'='true');
-delete from mixed where s = 'a';
+create table parted (s string) partitioned by (p int);
+insert into parted values ('a#b', 1);
+alter table parted set fileformat orc;
+alter table parted set tblproperties ('transactional'='true');
+delete from parted where s = 'a';
 --> FAILED: would be written back with line ends
 
 create table by_hash (s string) tblproperties ('textinputformat.record.delimiter'='#');

@@ -194,7 +194,7 @@ fn paths_stay_within_roots_and_out_of_other_tables() {
         ann: dfs -cat ../hive/warehouse/hr.db/pay/year=2024/000000_0 !! another user's table
         ann: dfs -rm -r /user/hive/warehouse/hr.db !! outside the roots
         ann: create external table e (a string) location '/user/hive/warehouse/hr.db/pay' !! another user's table
-        ann: create temporary external table e (a string) location '/user/hive/warehouse/hr.db' !! outside the roots
+        ann: create temporary external table e (a string) location '/user/hive/warehouse/hr.db' !! does not own another user's table
         ann: set hive.metastore.warehouse.dir=/user/hive/warehouse/hr.db; create table pay (a string) !! another user's table
         ann: alter table t add partition (p = 'x') location '../hr.db/pay/year=2024' !! another user's table
         ann: insert into t partition (p = '../../hr.db/pay') values ('x'); show partitions t => [["p=..%2F..%2Fhr.db%2Fpay"]]
@@ -235,7 +235,7 @@ fn a_location_may_spell_out_a_place_in_the_database() {
         bob: create table lab.t (a int) location '/user/hive/warehouse/lab.db/t'
         bob: create table lab.u (a int) location '/user/hive/warehouse/lab.db/to_come' !! outside the roots
         ann: create table lab.u (a int) location '/user/hive/warehouse/lab.db/u_v2'; insert into lab.u values (1)
-        ann: create table u (a int) location '/user/hive/warehouse/hr.db' !! outside the roots
+        ann: create table u (a int) location '/user/hive/warehouse/hr.db' !! does not own another user's table
         admin: create database wide location 'file://$HOME'; alter database wide set owner user ann
         ann: create external table wide.e (a string) location 'file://$HOME/.skep' !! outside the roots"#,
     );

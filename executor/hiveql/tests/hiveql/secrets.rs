@@ -14,7 +14,7 @@ fn secrets_are_hidden_and_nothing_else() {
             "alter table t set tblproperties ('db.password' = 'hunter2', 'a' = 'b')",
             "alter table t set tblproperties ('db.password' = '(hidden)', 'a' = 'b')",
         ),
-        ("dfs -ls s3a://KEY:hun/ter2@bucket/a", "dfs -ls s3a://KEY:(hidden)@bucket/a"),
+        ("dfs -ls s3a://KEY:hun/ter2@bucket/a", "dfs -ls s3a://(hidden)@bucket/a"),
         ("set url=jdbc:mysql://h:3306/d?password=hunter2&a=b", "set url=jdbc:mysql://h:3306/d?password=(hidden)&a=b"),
     ];
     for (text, shown) in cases {
