@@ -39,6 +39,11 @@ def in_hiveql(query: str) -> str:
     return query
 
 
+def for_duckdb(query: str) -> str:
+    """It divides decimals as doubles, whose last bits would rank equal ratios apart."""
+    return re.sub(r"ORDER BY (\w+_ratio)\)", r"ORDER BY round(\1, 14))", query)
+
+
 def prepare(database: duckdb.DuckDBPyConnection, data: Path) -> str:
     """Points DuckDB at the tables, and gives the HiveQL that does so for Skep."""
     script = ""
@@ -96,7 +101,7 @@ def main() -> None:
         wrong, totals, worst = 0, [0.0, 0.0, 0.0], (0.0, 0)
         for number, query in queries:
             ours, rows = best(options.rounds, skep.rows, in_hiveql(query))
-            theirs, expected = best(options.rounds, lambda sql: database.execute(sql).fetchall(), query)
+            theirs, expected = best(options.rounds, lambda sql: database.execute(sql).fetchall(), for_duckdb(query))
             fault, times = difference(rows, list(expected)), [ours, theirs, 0.0]
             if options.cache:
                 skep.rows("set skep.cache.data=true")

@@ -46,7 +46,9 @@ async function sample() {
   try {
     /** @type {Queue[]} */
     const queues = await call("GET", "queues");
-    samples.push({ time: Date.now(), seconds: new Map(queues.map((it) => [it.name, total(it, "cpu_seconds")])) });
+    const [time, seconds] = [Date.now(), new Map(queues.map((it) => [it.name, total(it, "cpu_seconds")]))];
+    // Time is accounted in steps, so a shorter period would show peaks that never were.
+    if (time - (samples.at(-1)?.time ?? 0) >= PERIOD_MS) samples.push({ time, seconds });
     samples.splice(0, samples.length - KEPT_SAMPLES);
     if (!page.isConnected) return;
     const row = (/** @type {Queue} */ it) => [

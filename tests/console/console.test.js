@@ -29,7 +29,7 @@ before(async () => {
   const [address] = /http:[^; ]+/.exec(await once(server.stderr, "data"));
   const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
   browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
-  page = await browser.newPage({ viewport: { width: 1180, height: 720 } });
+  page = await browser.newPage({ viewport: { width: 1180, height: 790 } });
   page.setDefaultTimeout(90_000);
   page.on("pageerror", (error) => faults.push(error));
   page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::error::Result;
 
 use datafusion::logical_expr::{AggregateUDF, EmitTo, GroupsAccumulator};
@@ -15,7 +15,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::batch;
-use crate::batches::{BATCH_ROWS, Batches, compact, pick, weight};
+use crate::batches::{BATCH_ROWS, Batches, compact, pick, weight, whole_runs};
 use crate::groups::Groups;
 use crate::outlet::{Outlet, pause, produced};
 use crate::spill::{DEEPEST, Pile, read_all};
@@ -62,6 +62,8 @@ pub struct Aggregate {
     pub reduces: bool,
     /// A column of the rows that has small numbers, equal only where the keys are, or NULL.
     pub aliases: Option<usize>,
+    /// Some of the keys, if the rows come in runs by those. A whole step then gives its groups a few runs at a time.
+    pub runs: Vec<usize>,
 }
 
 struct Run {
@@ -80,6 +82,8 @@ struct Table {
     key_bytes: usize,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     rows: usize,
+    /// In a first step, the rows that fell in a group that was not among the latest.
+    revisits: usize,
     /// How many rows it had when its size was last taken, which can cost a look at every group.
     weighed: usize,
 }
@@ -141,7 +145,7 @@ impl Run {
             Groups::new(&self.aggregate.rows, &self.aggregate.keys)?,
             self.functions.iter().map(accumulator).collect::<Result<_>>()?,
         );
-        Ok(Table { groups, keys: Vec::new(), key_bytes: 0, accumulators, rows: 0, weighed: 0 })
+        Ok(Table { groups, keys: Vec::new(), key_bytes: 0, accumulators, rows: 0, revisits: 0, weighed: 0 })
     }
 
     fn state_keys(&self) -> Vec<usize> {
@@ -151,12 +155,7 @@ impl Run {
     fn add(&self, table: &mut Table, input: &RecordBatch, are_states: bool) -> Result<()> {
         let keys = input.project(&if are_states { self.state_keys() } else { self.aggregate.keys.clone() })?;
         let aliases = self.aggregate.aliases.filter(|_| !are_states).map(|index| input.column(index));
-        match aliases.filter(|aliases| aliases.null_count() == 0) {
-            Some(aliases) => {
-                table.groups.number_aliased(keys.columns(), aliases.as_primitive::<UInt32Type>().values())?
-            }
-            None => _ = table.groups.number_keys(keys.columns(), input.num_rows())?,
-        }
+        table.groups.number_aliased(keys.columns(), input.num_rows(), aliases)?;
         let ((numbers, firsts), count) = (table.groups.last(), table.groups.count());
         if !firsts.is_empty() {
             let new = if firsts.len() == numbers.len() {
@@ -216,10 +215,8 @@ impl Run {
             self.add(&mut table, &rows, are_states)?;
             let ((numbers, firsts), count) = (table.groups.last(), table.groups.count());
             let is_futile = !self.aggregate.reduces && table.rows >= TRIAL_ROWS && 5 * count > 4 * table.rows;
-            let is_local = count >= CACHED_GROUPS && 3 * count < 2 * table.rows && {
-                let recent = numbers.iter().filter(|number| **number + 2 * firsts.len() >= count).count();
-                20 * recent > 19 * numbers.len()
-            };
+            table.revisits += numbers.iter().filter(|number| **number + 2 * firsts.len() < count).count();
+            let is_local = count >= CACHED_GROUPS && 3 * count < 2 * table.rows && 20 * table.revisits < table.rows;
             if is_futile || is_local || !table.fits(&allowance) {
                 self.send(std::mem::replace(&mut table, self.table()?), true, out).await?;
                 allowance.release();
@@ -246,7 +243,14 @@ impl Run {
     async fn finish(&self, mut input: Batches, are_states: bool, depth: u64, out: &Outlet) -> Result<()> {
         let (mut table, allowance) = (self.table()?, self.task.allowance());
         let mut pile = Pile::new(&self.task, &self.state_keys(), 0, depth);
-        while let Some(rows) = input.try_next().await? {
+        while let Some(mut rows) = input.try_next().await? {
+            if !are_states
+                && !pile.has_spilled()
+                && let Some(whole) = whole_runs(&mut rows, &self.aggregate.runs)?
+            {
+                self.add(&mut table, &whole, false)?;
+                self.send(std::mem::replace(&mut table, self.table()?), false, out).await?;
+            }
             if are_states && pile.has_spilled() {
                 pile.push(&rows)?;
                 continue;

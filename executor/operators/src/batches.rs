@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, GenericByteViewArray, ListArray, RecordBatch, RecordBatchOptions, StructArray,
     UInt32Array,
 };
-use arrow::compute::{interleave, take};
+use arrow::compute::{interleave, partition, take};
 use arrow::datatypes::{ByteViewType, DataType, SchemaRef};
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
@@ -24,6 +24,18 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
 
 pub(crate) fn pick(batch: &RecordBatch, columns: &[usize]) -> Vec<ArrayRef> {
     columns.iter().map(|&index| batch.column(index).clone()).collect()
+}
+
+/// For rows that come in runs with equal values in some columns: those before the last run, if there are any. It leaves
+/// the last run, which the next batch may continue.
+pub(crate) fn whole_runs(rows: &mut RecordBatch, columns: &[usize]) -> Result<Option<RecordBatch>> {
+    if columns.is_empty() {
+        return Ok(None);
+    }
+    let Some(last) = partition(&pick(rows, columns))?.ranges().pop().filter(|last| last.start > 0) else {
+        return Ok(None);
+    };
+    Ok(Some(std::mem::replace(rows, rows.slice(last.start, last.len())).slice(0, last.start)))
 }
 
 /// The memory that a batch keeps alive.

@@ -28,6 +28,8 @@ use crate::task::Task;
 pub struct MarkFirst {
     pub keys: Vec<usize>,
     pub sets: Vec<Vec<usize>>,
+    /// A column of aliases for the keys.
+    pub aliases: Option<usize>,
 }
 
 struct Seen {
@@ -111,7 +113,11 @@ impl Run {
             let mut flags: Vec<ArrayRef> = vec![constant(false); self.mark.sets.len()];
             let found: Vec<usize>;
             let numbers = match learns {
-                true => groups.number(&rows)?,
+                true => groups.number_aliased(
+                    &pick(&rows, &self.mark.keys),
+                    length,
+                    self.mark.aliases.map(|it| rows.column(it)),
+                )?,
                 false => {
                     found =
                         groups.find(&pick(&rows, &self.mark.keys), length)?.into_iter().map(|it| it as usize).collect();

@@ -115,7 +115,7 @@ impl OperatorExec {
             (Operator::OrElse, [first, second]) => Ok(gather::or_else(open(first)?, open(second)?)),
             (Operator::Pause(rows), [input]) => Ok(batches::cut(open(input)?, *rows)),
             (Operator::Generate(generate), [input]) => Ok(generate.start(open(input)?, schema)),
-            (Operator::Expand(expand), [input]) => Ok(expand.start(open(input)?, schema)),
+            (Operator::Expand(expand), [input]) => expand.start(open(input)?, schema),
             (Operator::MarkFirst(mark), [input]) => mark.start(open(input)?, schema, task),
             (Operator::Unique(unique), [input]) => unique.start(open(input)?),
             (Operator::Require(require), [input]) => Ok(require.start(open(input)?)),

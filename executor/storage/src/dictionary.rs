@@ -45,6 +45,8 @@ impl Dictionary {
             return *index;
         }
         let index = self.len() as u16;
+        // A column that has come so far mostly has a new value in each row of its first batch.
+        self.small.reserve(if index == 1024 { 6 << 10 } else { 0 });
         self.small.insert(key, index);
         write(&mut self.page);
         index

@@ -179,3 +179,26 @@ fn all_nans_are_one_value_and_the_greatest() {
     ));
     assert_eq!(out, format!("{}\n0.0\n0.0\n", ROWS / 3 + 1));
 }
+
+#[test]
+fn rows_that_a_window_has_brought_together_are_grouped_in_runs() {
+    let query = "select count(*), sum(total) from (select k, r % 2, sum(m) total from
+        (select k, r, max(r) over (partition by k) m from (select k, row_number() over (partition by k order by n) r from t) a) b
+        group by k, r % 2) c";
+    let mut sizes = HashMap::<Option<i64>, i64>::new();
+    (0..ROWS).for_each(|n| *sizes.entry(key(n)).or_default() += 1);
+    let [count, total]: [i64; 2] =
+        [sizes.values().map(|size| 2.min(*size)).sum(), sizes.values().map(|size| size * size).sum()];
+    check(&home(), "Window", query, format!("{count}\t{total}"));
+}
+
+#[test]
+fn each_grouping_set_has_its_own_distinct_values() {
+    let query =
+        "select sum(c), sum(r) from (select count(distinct s) c, count(*) r from t group by k > 0, n % 7 with cube) g";
+    let sets = |n: i64| {
+        [1, 2, 3, 4].map(|set| (set, key(n).map(|k| k > 0).filter(|_| set > 2), n % 7 * (set % 2), n % 40_009))
+    };
+    let triples: HashSet<_> = (0..ROWS).flat_map(sets).collect();
+    check(&home(), "MarkFirst", query, format!("{}\t{}", triples.len(), 4 * ROWS));
+}

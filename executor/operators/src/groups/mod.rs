@@ -6,18 +6,20 @@
 
 mod direct;
 mod table;
+mod texts;
 mod words;
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take_arrays};
-use arrow::datatypes::{DataType, Float64Type, Int64Type, Schema};
+use arrow::datatypes::{DataType, Float64Type, Int64Type, Schema, UInt32Type};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::error::Result;
 
 use self::table::Table;
-use self::words::{Coder, Recent, Texts, float_word};
+use self::texts::{Lookup, Recent, Texts};
+use self::words::{Coder, float_word};
 use crate::batches::pick;
 
 /// The number of a key that is not there.
@@ -68,13 +70,18 @@ impl Groups {
         if self.coder.admit_nulls(keys) {
             self.table.widen(self.coder.width());
         }
-        self.coder.encode(keys, &mut self.words, &mut self.recent, |text| self.texts.add(text))?;
+        self.coder.encode(keys, &mut self.words, &mut self.recent, Lookup::Adding(&mut self.texts))?;
         self.table.insert(&self.words, &mut self.numbers, &mut self.firsts);
         Ok(&self.numbers)
     }
 
-    /// The same, for rows that other groups have numbered. Only the first row of each of those has its key looked at.
-    pub fn number_aliased(&mut self, keys: &[ArrayRef], aliases: &[u32]) -> Result<()> {
+    /// The same, for rows that may have aliases: small numbers that are equal only where the keys are. Only the first
+    /// row with each alias has its key looked at.
+    pub fn number_aliased(&mut self, keys: &[ArrayRef], rows: usize, aliases: Option<&ArrayRef>) -> Result<&[usize]> {
+        let Some(aliases) = aliases.filter(|aliases| aliases.null_count() == 0) else {
+            return self.number_keys(keys, rows);
+        };
+        let aliases: &[u32] = aliases.as_primitive::<UInt32Type>().values();
         let mut new = Vec::new();
         self.aliased.resize(self.aliased.len().max(aliases.iter().max().map_or(0, |most| *most as usize + 1)), ABSENT);
         for (row, alias) in (0..).zip(aliases) {
@@ -91,7 +98,7 @@ impl Groups {
         self.firsts.iter_mut().for_each(|first| *first = new.value(*first as usize));
         self.numbers.clear();
         self.numbers.extend(aliases.iter().map(|alias| self.aliased[*alias as usize] as usize));
-        Ok(())
+        Ok(&self.numbers)
     }
 
     /// What the last call gave, and the rows in it that began a group.
@@ -105,7 +112,7 @@ impl Groups {
             return Ok(vec![0; rows]);
         }
         let mut words = Vec::new();
-        self.coder.encode(keys, &mut words, &mut Vec::new(), |text| self.texts.find(text))?;
+        self.coder.encode(keys, &mut words, &mut Vec::new(), Lookup::Finding(&self.texts))?;
         let mut numbers = self.table.find(&words);
         if !self.coder.has_nulls() {
             forget_nulls(keys, &mut numbers);

@@ -1,68 +1,13 @@
 //! Keys as machine words, which are equal where the keys are.
 
-use std::hash::BuildHasher;
-
-use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
-use arrow::buffer::Buffer;
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{
-    ByteViewType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
-    Int64Type,
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use arrow::row::{RowConverter, SortField};
 use datafusion::error::Result;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
-/// A text of up to so many bytes is its own word, over its length.
-const SHORT: u32 = 7;
-/// The low byte of the word of a longer one, which is over its place among the texts.
-const LONG: u64 = 0xFF;
-const UNKNOWN: u64 = 0xFE;
-
-/// Each longer text once.
-#[derive(Default)]
-pub(super) struct Texts {
-    /// Each text's length, and then its bytes.
-    bytes: Vec<u8>,
-    /// A hash and a place.
-    table: HashTable<(u64, usize)>,
-    hasher: RandomState,
-}
-
-fn is_at(bytes: &[u8], place: usize, text: &[u8]) -> bool {
-    bytes[place..]
-        .split_first_chunk()
-        .is_some_and(|(length, rest)| u32::from_le_bytes(*length) as usize == text.len() && rest.starts_with(text))
-}
-
-impl Texts {
-    pub fn add(&mut self, text: &[u8]) -> u64 {
-        let hash = self.hasher.hash_one(text);
-        let place =
-            match self.table.entry(hash, |known| known.0 == hash && is_at(&self.bytes, known.1, text), |known| known.0)
-            {
-                Entry::Occupied(known) => known.get().1,
-                Entry::Vacant(free) => {
-                    let place = free.insert((hash, self.bytes.len())).get().1;
-                    self.bytes.extend((text.len() as u32).to_le_bytes());
-                    self.bytes.extend_from_slice(text);
-                    place
-                }
-            };
-        (place as u64) << 8 | LONG
-    }
-
-    pub fn find(&self, text: &[u8]) -> u64 {
-        let hash = self.hasher.hash_one(text);
-        let known = self.table.find(hash, |known| known.0 == hash && is_at(&self.bytes, known.1, text));
-        known.map_or(UNKNOWN, |known| (known.1 as u64) << 8 | LONG)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes.len() + self.table.allocation_size()
-    }
-}
+use super::texts::{Lookup, Recent};
 
 /// Where a column lies in a key.
 struct Place {
@@ -121,7 +66,7 @@ impl Coder {
         keys: &[ArrayRef],
         words: &mut Vec<u64>,
         recent: &mut Vec<Recent>,
-        mut long: impl FnMut(&[u8]) -> u64,
+        mut lookup: Lookup,
     ) -> Result<()> {
         let width = self.width();
         recent.resize_with(keys.len(), Recent::default);
@@ -140,11 +85,9 @@ impl Coder {
             }
             match (key.data_type(), &place.converter) {
                 (_, Some(converter)) => {
-                    fill(
-                        out,
-                        width,
-                        converter.convert_columns(std::slice::from_ref(key))?.iter().map(|row| long(row.data())),
-                    );
+                    let rows = converter.convert_columns(std::slice::from_ref(key))?;
+                    lookup
+                        .words(&Vec::from_iter(rows.iter().map(|row| row.data())), |row, word| out[row * width] = word);
                 }
                 (DataType::Boolean, _) => {
                     fill(out, width, key.as_boolean().values().iter().map(|it| u64::from(it) << place.shift))
@@ -166,8 +109,8 @@ impl Coder {
                         );
                     }
                 }
-                (DataType::Utf8View, _) => texts(out, width, key.as_string_view(), &mut recent[index], &mut long),
-                (DataType::BinaryView, _) => texts(out, width, key.as_binary_view(), &mut recent[index], &mut long),
+                (DataType::Utf8View, _) => recent[index].encode(key.as_string_view(), &mut lookup, out, width),
+                (DataType::BinaryView, _) => recent[index].encode(key.as_binary_view(), &mut lookup, out, width),
                 _ => {}
             }
             if let Some(nulls) = key.logical_nulls().filter(|nulls| self.has_nulls && nulls.null_count() > 0) {
@@ -195,51 +138,4 @@ fn fill(out: &mut [u64], width: usize, values: impl Iterator<Item = u64>) {
     } else {
         out.chunks_mut(width).zip(values).for_each(|(key, value)| key[0] |= value);
     }
-}
-
-/// The words of a column's latest views. Texts from a file's dictionary, or from a join's build side, come with the same
-/// view again and again.
-#[derive(Default)]
-pub(super) struct Recent {
-    /// Those that the views point into. Held, they cannot give their addresses to others.
-    buffers: Vec<Buffer>,
-    words: Vec<(u128, u64)>,
-}
-
-impl Recent {
-    const FEW: usize = 512;
-    const MANY: usize = 1 << 15;
-
-    /// Remembering many pays only where the buffers stay the same.
-    fn prepare(&mut self, buffers: &[Buffer]) {
-        let has_same =
-            buffers.len() == self.buffers.len() && buffers.iter().zip(&self.buffers).all(|(a, b)| a.ptr_eq(b));
-        let size = if has_same && !buffers.is_empty() { Self::MANY } else { Self::FEW };
-        if !has_same || self.words.len() != size {
-            (self.buffers, self.words) = (buffers.to_vec(), vec![(0, 0); size]);
-        }
-    }
-}
-
-fn texts<T: ByteViewType>(
-    out: &mut [u64],
-    width: usize,
-    array: &GenericByteViewArray<T>,
-    recent: &mut Recent,
-    long: &mut impl FnMut(&[u8]) -> u64,
-) {
-    recent.prepare(array.data_buffers());
-    let shift = 64 - recent.words.len().ilog2();
-    let word = |(row, &view): (usize, &u128)| {
-        if view as u32 <= SHORT {
-            return ((view >> 32) as u64) << 8 | u64::from(view as u32);
-        }
-        let hash = (view as u64 ^ ((view >> 64) as u64).rotate_left(32)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let known = &mut recent.words[(hash >> shift) as usize];
-        if known.0 != view {
-            *known = (view, long(array.value(row).as_ref()));
-        }
-        known.1
-    };
-    fill(out, width, array.views().iter().enumerate().map(word));
 }

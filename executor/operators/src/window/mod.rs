@@ -27,7 +27,7 @@ pub use frames::{Bound, Frame};
 use self::functions::Chunk;
 use self::ordered::{Ordered, run_at};
 use crate::batch;
-use crate::batches::{BATCH_ROWS, Batches};
+use crate::batches::{BATCH_ROWS, Batches, whole_runs};
 use crate::outlet::{Outlet, produced};
 use crate::sort::{Direction, SortKeys};
 use crate::spill::{Pile, Spilled};
@@ -47,6 +47,8 @@ pub struct Window {
     pub calls: Vec<(Function, Vec<usize>)>,
     /// Gives only the rows whose result of this call, a rank, is at most this much.
     pub top: Option<(usize, i32)>,
+    /// Some of the partition keys, if the rows come in runs by those. A few runs are then done at a time.
+    pub runs: Vec<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,23 +93,43 @@ impl Window {
         task: &Task,
         out: &Outlet,
     ) -> Result<()> {
-        let (rows, per_row) = (input.schema(), 16 + if self.order_by.is_empty() { 0 } else { SortKeys::BYTES });
-        let (mut pile, mut leaders) = (Pile::new(task, &self.partition_by, per_row, 0), self.leaders(&rows)?);
+        let (given, new_pile) = (input.schema(), || Pile::new(task, &self.partition_by, self.row_bytes(), 0));
+        let (mut pile, mut leaders) = (new_pile(), self.leaders(&given)?);
         while let Some(rows) = input.try_next().await? {
-            pile.push(&leaders.as_mut().map_or_else(|| Ok(rows.clone()), |leaders| leaders.sift(&rows))?)?;
+            let mut rows = leaders.as_mut().map_or_else(|| Ok(rows.clone()), |leaders| leaders.sift(&rows))?;
+            if let Some(whole) = whole_runs(&mut rows, &self.runs)? {
+                pile.push(&whole)?;
+                self.finish(std::mem::replace(&mut pile, new_pile()), &given, schema, task, out).await?;
+            }
+            pile.push(&rows)?;
         }
         drop((input, leaders));
+        self.finish(pile, &given, schema, task, out).await
+    }
+
+    /// What ordering takes for each row.
+    fn row_bytes(&self) -> usize {
+        16 + if self.order_by.is_empty() { 0 } else { SortKeys::BYTES }
+    }
+
+    async fn finish(
+        &self,
+        mut pile: Pile,
+        rows: &SchemaRef,
+        schema: &SchemaRef,
+        task: &Task,
+        out: &Outlet,
+    ) -> Result<()> {
         if !pile.has_spilled() {
-            return self.evaluate(Ordered::in_memory(self, &rows, pile.take_held()).await?, None, schema, out).await;
+            return self.evaluate(Ordered::in_memory(self, rows, pile.take_held()).await?, None, schema, out).await;
         }
         for bucket in pile.into_buckets()?.into_iter().filter(|bucket| !bucket.is_empty()) {
             let allowance = task.allowance();
-            if allowance.covers(bucket.iter().map(|piece| piece.bytes + per_row * piece.rows).sum()) {
+            if allowance.covers(bucket.iter().map(|piece| piece.bytes + self.row_bytes() * piece.rows).sum()) {
                 let batches = bucket.iter().map(Spilled::read).collect::<Result<_>>()?;
-                self.evaluate(Ordered::in_memory(self, &rows, batches).await?, None, schema, out).await?;
+                self.evaluate(Ordered::in_memory(self, rows, batches).await?, None, schema, out).await?;
             } else {
-                self.evaluate(Ordered::on_disk(self, &rows, bucket, task).await?, Some(&allowance), schema, out)
-                    .await?;
+                self.evaluate(Ordered::on_disk(self, rows, bucket, task).await?, Some(&allowance), schema, out).await?;
             }
         }
         Ok(())

@@ -8,27 +8,39 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, Physic
 use itertools::Itertools;
 use skep_operators::aggregate::{Aggregate, Call, Step};
 use skep_operators::distinct::MarkFirst;
+use skep_operators::expand::Expand;
 use skep_operators::{IntoSkep, Operator, OperatorExec};
-use skep_schemas::Result;
+use skep_schemas::{Error, Result};
 
 use super::flow::{Flow, Spread};
 use skep_operators::sort::Direction;
 
-use super::{Lowering, SMALL_ROWS, physical};
+use super::{Lowering, SMALL_ROWS, physical, runs_for};
 use crate::expressions::names_in;
-use crate::plan::{AggregateCall, Slot};
+use crate::plan::{AggregateCall, Node, Plan, Slot};
 
 /// The column in which DISTINCT leaves its numbers for the groups.
 const ALIAS: &str = "group@";
+/// That in which grouping sets leave theirs.
+const SET_ALIAS: &str = "set@";
 
 impl Lowering<'_> {
-    pub(super) fn aggregate(
-        &self,
-        mut input: Flow,
+    pub(super) fn aggregate(&mut self, plan: Plan) -> Result<Flow> {
+        let runs = runs_for(&plan);
+        let Plan { node: Node::Aggregate { keys, calls }, mut inputs, slots, rows: groups } = plan else {
+            return Err(Error::internal("an aggregate is not one"));
+        };
+        let flow = self.group(inputs.remove(0), &keys, &calls, groups, &runs)?;
+        if flow.schema().fields().len() == slots.len() { Ok(flow) } else { flow.keep(&slots) }
+    }
+
+    fn group(
+        &mut self,
+        mut below: Plan,
         keys: &[Slot],
         calls: &[(Slot, AggregateCall)],
-        rows: f64,
         groups: f64,
+        runs: &[Slot],
     ) -> Result<Flow> {
         let values =
             |call: &'_ AggregateCall| call.arguments.iter().flat_map(names_in).map(str::to_owned).collect::<Vec<_>>();
@@ -36,22 +48,28 @@ impl Lowering<'_> {
             calls.iter().filter(|(_, call)| call.distinct).map(|(_, call)| values(call)).unique().collect();
         let flag = |set: usize| format!("first@{set}");
 
-        if rows < SMALL_ROWS && input.partitions() == 1 {
-            // Stays as it is.
+        let (rows, has_sets) = (below.rows, matches!(below.node, Node::Expand { .. }));
+        let mut input = self.lower(if has_sets { below.inputs.remove(0) } else { below.take() })?;
+        if sets.is_empty() || rows < SMALL_ROWS && input.partitions() == 1 {
+            input = expand(input, &below, false)?;
         } else if let [only] = sets.as_slice()
             && !only.is_empty()
             && groups < SMALL_ROWS
             && !(input.partitions() > 1 && input.is_grouped_by(keys))
         {
             // Few groups would not share the work out evenly; the distinct values do.
-            input = input.hash(&Vec::from_iter(only.iter().map(String::as_str)), self.cores)?;
-        } else if !sets.is_empty() {
-            input = input.group_by(keys, self.width(rows))?;
+            input = expand(input.hash(&Vec::from_iter(only.iter().map(String::as_str)), self.cores)?, &below, true)?;
+        } else {
+            input = expand(input, &below, false)?.group_by(keys, self.width(rows))?;
         }
         if !sets.is_empty() {
             let positions = input.positions();
             let columns = |set: &Vec<String>| set.iter().map(|name| positions.get(name)).collect::<Result<Vec<_>>>();
-            let mark = MarkFirst { keys: positions.all(keys)?, sets: sets.iter().map(columns).try_collect()? };
+            let mark = MarkFirst {
+                keys: positions.all(keys)?,
+                sets: sets.iter().map(columns).try_collect()?,
+                aliases: positions.find(SET_ALIAS),
+            };
             let all: Vec<usize> = (0..input.schema().fields().len()).collect();
             let flags = (0..=sets.len()).map(|set| Field::new(flag(set), DataType::Boolean, false));
             input = input.operator(
@@ -69,7 +87,9 @@ impl Lowering<'_> {
         if keys.is_empty() {
             return whole(input, calls, &filters);
         }
-        let (input, aggregate) = bind(input, keys, calls, &filters, rows / groups)?;
+        let (input, mut aggregate) = bind(input, keys, calls, &filters, rows / groups)?;
+        // DISTINCT can hold rows back.
+        aggregate.runs = input.positions().all(if sets.is_empty() { runs } else { &[] })?;
         let merges = calls.iter().any(|(_, call)| call.merges.is_some());
         let [only, first] = if merges { [Step::Last, Step::Middle] } else { [Step::Whole, Step::First] };
         let flow = match input.is_grouped_by(keys) {
@@ -85,6 +105,17 @@ impl Lowering<'_> {
         }
         Ok(flow)
     }
+}
+
+/// Repeats the rows, if `plan` is that of grouping sets. Aliases hold only until the next exchange.
+fn expand(input: Flow, plan: &Plan, gives_aliases: bool) -> Result<Flow> {
+    let Node::Expand { keys, sets, .. } = &plan.node else { return Ok(input) };
+    let positions = input.positions();
+    let keep = Vec::from_iter(plan.slots.iter().filter_map(|slot| positions.find(slot.name())));
+    let keys = keys.iter().map(|(_, source)| positions.get(source.name())).try_collect()?;
+    let (made, alias) = (plan.node.made(), gives_aliases.then(|| Field::new(SET_ALIAS, DataType::UInt32, true)));
+    let expand = Expand { keep: keep.clone(), keys, sets: sets.clone(), gives_aliases };
+    Ok(input.operator(Operator::Expand(expand), &keep, made.iter().map(Slot::field).chain(alias)))
 }
 
 pub(super) fn partial(
@@ -139,6 +170,7 @@ fn bind(
             calls,
             reduces,
             aliases: positions.find(ALIAS),
+            runs: Vec::new(),
         },
     ))
 }

@@ -25,7 +25,7 @@ use itertools::Itertools;
 use skep_functions::TimeZone;
 use skep_operators::sort::Direction;
 use skep_operators::write::Written;
-use skep_operators::{Condition, IntoSkep, Operator, OperatorExec, batch, checks, expand, generate, share, window};
+use skep_operators::{Condition, IntoSkep, Operator, OperatorExec, batch, checks, generate, share, window};
 use skep_schemas::{Result, Settings};
 
 use self::flow::{Flow, Positions, Spread};
@@ -99,9 +99,11 @@ impl Lowering<'_> {
         match plan.node {
             Node::Filter(_) | Node::Compute(_) => return self.pipeline(plan),
             Node::Join { .. } => return self.join(plan),
+            Node::Aggregate { .. } => return self.aggregate(plan),
             _ => {}
         }
-        let Plan { node, inputs, slots, rows: groups } = plan;
+        let runs = runs_for(&plan);
+        let Plan { node, inputs, slots, .. } = plan;
         let rows = inputs.first().map_or(0.0, |input| input.rows);
         let mut inputs: Vec<Flow> = inputs.into_iter().map(|input| self.lower(input)).try_collect()?;
         let flow = match node {
@@ -121,22 +123,17 @@ impl Lowering<'_> {
                 let exec = OperatorExec::plan(Operator::Write(*write), vec![flow.exec], Written::schema());
                 return Ok(Flow { exec, spread: Spread::Anyhow });
             }
-            Node::Aggregate { keys, calls } => self.aggregate(inputs.remove(0), &keys, &calls, rows, groups)?,
             Node::Partial { keys, calls, groups } => aggregate::partial(inputs.remove(0), &keys, &calls, rows, groups)?,
-            node => self.unary(node, inputs.remove(0), &slots, rows)?,
+            node => self.unary(node, inputs.remove(0), &slots, rows, &runs)?,
         };
         if flow.schema().fields().len() == slots.len() { Ok(flow) } else { flow.keep(&slots) }
     }
 
-    fn unary(&mut self, node: Node, input: Flow, wanted: &[Slot], rows: f64) -> Result<Flow> {
+    fn unary(&mut self, node: Node, input: Flow, wanted: &[Slot], rows: f64, runs: &[Slot]) -> Result<Flow> {
         let positions = input.positions();
         let keep: Vec<usize> = wanted.iter().filter_map(|slot| positions.find(slot.name())).collect();
         let added: Vec<_> = node.made().iter().map(Slot::field).collect();
         Ok(match node {
-            Node::Expand { keys, sets, .. } => {
-                let keys = keys.iter().map(|(_, source)| positions.get(source.name())).try_collect()?;
-                input.operator(Operator::Expand(expand::Expand { keep: keep.clone(), keys, sets }), &keep, added)
-            }
             Node::Generate { list, outer, .. } => {
                 let generate = generate::Generate { keep: keep.clone(), list: positions.get(list.name())?, outer };
                 input.operator(Operator::Generate(generate), &keep, added)
@@ -146,6 +143,7 @@ impl Lowering<'_> {
                 let input = input.with_one_nan(compared.map(Slot::name))?;
                 let window = window::Window {
                     keep: keep.clone(),
+                    runs: positions.all(runs)?,
                     partition_by: positions.all(&partition_by)?,
                     order_by: order_by
                         .iter()
@@ -208,6 +206,26 @@ impl Lowering<'_> {
         } else {
             input.group_by(keys, self.width(rows))?.sort_each(&by_file, None)
         }
+    }
+}
+
+/// Those keys of a window or an aggregate by which its rows come in runs, since a window below has left them so.
+fn runs_for(plan: &Plan) -> Vec<Slot> {
+    let (Node::Window(Window { partition_by: keys, .. }) | Node::Aggregate { keys, .. }) = &plan.node else {
+        return Vec::new();
+    };
+    let mut below = &plan.inputs[0];
+    while matches!(below.node, Node::Compute(_) | Node::Filter(_)) {
+        below = &below.inputs[0];
+    }
+    // Runs are told apart by their bits, and a float has two zeros.
+    let is_plain =
+        |key: &Slot| !(key.data_type().is_floating() || key.data_type().is_nested() || key.data_type().is_null());
+    match &below.node {
+        Node::Window(window) if window.partition_by.iter().all(|key| keys.contains(key) && is_plain(key)) => {
+            window.partition_by.clone()
+        }
+        _ => Vec::new(),
     }
 }
 
