@@ -274,7 +274,7 @@ async def point(server: Server) -> None:
     print(f"a point query on 100,000 partitions: median {median:.1f} ms, p99 {p99:.1f} ms")
 
 
-PARTS = {part.__name__: part for part in (shares, command, latency, cancel, limits, throughput, point)}
+PARTS = {part.__name__: part for part in (point, shares, command, latency, cancel, limits, throughput)}
 
 
 async def measure(server: Server, parts: list[str], rows: int) -> None:

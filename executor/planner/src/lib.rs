@@ -14,6 +14,7 @@ mod bind;
 mod definitions;
 mod deltas;
 mod expressions;
+mod key_ranges;
 mod lower;
 mod optimize;
 mod plan;

@@ -12,12 +12,13 @@ use skep_operators::scan::{Piece, Source, key_value};
 use skep_operators::{IntoSkep, batch};
 use skep_schemas::catalog::Buckets;
 use skep_schemas::statistics::{Bound, FileStatistics};
-use skep_schemas::{Error, HiveType, Partition, PartitionName, Result, Settings, Storage, Table, settings};
+use skep_schemas::{Error, Partition, PartitionName, Result, Settings, Storage, Table, settings};
 use skep_storage::{AcidFile, ColumnRange, Layout, may_contain};
-use skep_warehouse::{DataFile, PartitionRange, Snapshot};
+use skep_warehouse::{DataFile, Snapshot};
 
 use crate::deltas::{delta_root, may_have_deltas, read_only};
 use crate::expressions::{all, comparison, name_of, within};
+use crate::key_ranges::key_ranges;
 use crate::lower::physical;
 use crate::plan::{Slot, schema};
 
@@ -141,7 +142,10 @@ impl Scan {
             _ => None,
         });
         snapshot.note_columns(&self.table, read.map(|column| &column.name));
-        let mut partitions = snapshot.partitions(&self.table, &self.key_range())?;
+        let mut partitions = Vec::new();
+        for range in key_ranges(&self.keys, &self.key_conditions) {
+            partitions.extend(snapshot.partitions(&self.table, &range)?);
+        }
         if let Some(condition) = all(self.key_conditions.iter().cloned()).filter(|_| !partitions.is_empty()) {
             let mut wanted = self.evaluate(&condition, &partitions)?.into_iter();
             partitions.retain(|_| wanted.next() == Some(true));
@@ -215,26 +219,6 @@ impl Scan {
         }
         (self.files, self.skipped) = (Some(chosen), skipped);
         Ok(())
-    }
-
-    /// The span of partition names that equalities and bounds on leading text keys leave.
-    fn key_range(&self) -> PartitionRange {
-        let mut range = PartitionRange::default();
-        for key in self.keys.iter().take_while(|key| *key.ty() == HiveType::String) {
-            let value = |operators: &[Operator]| {
-                let comparisons = self.key_conditions.iter().filter_map(comparison);
-                let mut matching =
-                    comparisons.filter(|(name, operator, _)| *name == key.name() && operators.contains(operator));
-                Some(matching.next()?.2.try_as_str()??.to_owned())
-            };
-            let Some(equal) = value(&[Operator::Eq]) else {
-                range.from = value(&[Operator::Gt, Operator::GtEq]);
-                range.to = value(&[Operator::Lt, Operator::LtEq]);
-                break;
-            };
-            range.prefix.push(equal);
-        }
-        range
     }
 
     fn evaluate(&self, condition: &Expr, partitions: &[Partition]) -> Result<Vec<bool>> {

@@ -202,3 +202,16 @@ fn each_grouping_set_has_its_own_distinct_values() {
     let triples: HashSet<_> = (0..ROWS).flat_map(sets).collect();
     check(&home(), "MarkFirst", query, format!("{}\t{}", triples.len(), 4 * ROWS));
 }
+
+#[test]
+fn a_sort_of_many_steps_has_every_row_in_its_place() {
+    let (home, mut rows) = (home(), Vec::from_iter((0..ROWS).flat_map(|n| [(n, 0), (n, 1), (n, 2)])));
+    let sorted = |order| {
+        home.sql(&format!("select n, i from t lateral view explode(array(0, 1, 2)) e as i order by {order}, i, n"))
+    };
+    let shown = |rows: &[(i64, i64)]| String::from_iter(rows.iter().map(|(n, i)| format!("{n}\t{i}\n")));
+    rows.sort_by_key(|(n, i)| (n % 1000, *i, *n));
+    assert!(sorted("n % 1000") == shown(&rows));
+    rows.sort_by_cached_key(|(n, i)| ((n % 40_009).to_string(), *i, *n));
+    assert!(sorted("concat(space(60), s)") == shown(&rows));
+}

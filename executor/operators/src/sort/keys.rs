@@ -9,6 +9,8 @@ use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::error::Result;
 
 use super::Direction;
+use super::steps::{self, STEP};
+use crate::outlet::pause;
 
 const HEAD_BYTES: usize = 12;
 /// How far into the keys a head's bytes are looked for.
@@ -42,16 +44,20 @@ impl SortKeys {
     /// About how much they take for each row, unless the keys are long.
     pub const BYTES: usize = 64;
 
-    pub fn of(schema: &Schema, batches: &[RecordBatch], order: &[(usize, Direction)]) -> Result<Self> {
+    pub async fn of(schema: &Schema, batches: &[RecordBatch], order: &[(usize, Direction)]) -> Result<Self> {
         let converter = converter(schema, order)?;
         let mut keys = converter.empty_rows(batches.iter().map(RecordBatch::num_rows).sum(), 0);
         for batch in batches {
             converter
                 .append(&mut keys, &Vec::from_iter(order.iter().map(|(index, _)| batch.column(*index).clone())))?;
+            pause().await;
         }
         let first = keys.iter().next().map_or([0; REACH], |key| padded(key.data()));
         let (mut differs, mut longest) = ([0; REACH], 0);
-        for key in &keys {
+        for (row, key) in (1usize..).zip(&keys) {
+            if row % STEP == 0 {
+                pause().await;
+            }
             differs.iter_mut().zip(first).zip(key.data()).for_each(|((differs, a), b)| *differs |= a ^ b);
             longest = longest.max(key.data().len());
         }
@@ -62,19 +68,39 @@ impl SortKeys {
             let byte = |place: &usize| u128::from(key.data().get(*place).copied().unwrap_or(0));
             places.iter().fold(0, |head, place| head << 8 | byte(place)) << 32 | u128::from(row)
         };
-        Ok(Self { heads: (0..).zip(&keys).map(head).collect(), whole: (!is_whole).then_some(keys) })
+        let mut heads = Vec::with_capacity(keys.num_rows());
+        while heads.len() < keys.num_rows() {
+            heads.extend((heads.len()..keys.num_rows()).take(STEP).map(|row| head((row as u32, keys.row(row)))));
+            pause().await;
+        }
+        Ok(Self { heads, whole: (!is_whole).then_some(keys) })
     }
 
     /// Sorts each run of `rows`, from one of the `starts` to the next. Equal keys come in order of their rows.
-    pub fn sort(&self, rows: &mut [u32], starts: &[u32]) {
-        let mut heads = Vec::from_iter(rows.iter().map(|row| self.heads[*row as usize]));
+    pub async fn sort(&self, rows: &mut [u32], starts: &[u32]) {
+        let (mut heads, mut paused) = (Vec::with_capacity(rows.len()), 0);
+        for some in rows.chunks(STEP) {
+            heads.extend(some.iter().map(|row| self.heads[*row as usize]));
+            pause().await;
+        }
         for bounds in starts.windows(2).filter(|bounds| bounds[1] - bounds[0] > 1) {
             let heads = &mut heads[bounds[0] as usize..bounds[1] as usize];
-            heads.sort_unstable();
-            if let Some(keys) = &self.whole {
-                for tied in heads.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|tied| tied.len() > 1) {
-                    tied.sort_by_key(|head| keys.row(*head as u32 as usize).data());
+            match &self.whole {
+                None if heads.len() <= STEP => heads.sort_unstable(),
+                None => steps::sort(heads, u128::cmp).await,
+                Some(keys) => {
+                    let key = |head: &u128| (keys.row(*head as u32 as usize), *head);
+                    let compare = |a: &u128, b: &u128| (a >> 32).cmp(&(b >> 32)).then_with(|| key(a).cmp(&key(b)));
+                    if heads.len() <= STEP {
+                        heads.sort_unstable_by(compare)
+                    } else {
+                        steps::sort(heads, compare).await
+                    }
                 }
+            }
+            if bounds[1] - paused > STEP as u32 {
+                paused = bounds[1];
+                pause().await;
             }
         }
         rows.iter_mut().zip(heads).for_each(|(row, head)| *row = head as u32);

@@ -1,6 +1,7 @@
 //! A stable sort. Rows that do not fit in memory go to disk in sorted runs, which DataFusion merges.
 
 mod keys;
+mod steps;
 
 use std::sync::Arc;
 
@@ -72,7 +73,7 @@ impl Sort {
             }
             drop(input);
             if runs.is_empty() {
-                for rows in sort.sorted(&held, &schema, BATCH_ROWS)? {
+                for rows in sort.sorted(&held, &schema, BATCH_ROWS).await? {
                     out.send(rows?).await?;
                 }
                 return Ok(());
@@ -86,14 +87,14 @@ impl Sort {
         })
     }
 
-    fn sorted(
+    async fn sorted(
         &self,
         held: &Held,
         schema: &SchemaRef,
         step: usize,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let (mut rows, columns) = (Vec::from_iter(0..held.len() as u32), Vec::from_iter(0..schema.fields().len()));
-        SortKeys::of(schema, held.batches(), &self.0)?.sort(&mut rows, &[0, held.len() as u32]);
+        SortKeys::of(schema, held.batches(), &self.0).await?.sort(&mut rows, &[0, held.len() as u32]).await;
         Ok((0..rows.len()).step_by(step).map(move |start| {
             let rows = &rows[start..rows.len().min(start + step)];
             batch(schema, held.take(&columns, rows)?, rows.len())
@@ -104,7 +105,7 @@ impl Sort {
         let step = task.allowance().most / PIECES / (bytes / held.len().max(1)).max(1);
         let mut run = Vec::new();
         let file = SpillFile::of(task)?;
-        for rows in self.sorted(&held, schema, step.clamp(LEAST_PIECE_ROWS, BATCH_ROWS))? {
+        for rows in self.sorted(&held, schema, step.clamp(LEAST_PIECE_ROWS, BATCH_ROWS)).await? {
             run.push(file.put(&rows?)?);
             pause().await;
         }

@@ -60,9 +60,8 @@ impl Ordered {
         let ((mut rows, starts), mut peers) = (arrange(&numbers, groups.count()), None);
         drop((groups, numbers));
         if !window.order_by.is_empty() {
-            let keys = SortKeys::of(schema, held.batches(), &window.order_by)?;
-            pause().await;
-            keys.sort(&mut rows, &starts);
+            let keys = SortKeys::of(schema, held.batches(), &window.order_by).await?;
+            keys.sort(&mut rows, &starts).await;
             let begins = |bounds: &[u32]| {
                 let (first, rows, keys) = (bounds[0], &rows, &keys);
                 (first..bounds[1])

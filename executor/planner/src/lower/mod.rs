@@ -29,7 +29,7 @@ use skep_operators::{Condition, IntoSkep, Operator, OperatorExec, batch, checks,
 use skep_schemas::{Result, Settings};
 
 use self::flow::{Flow, Positions, Spread};
-use crate::expressions::names_in;
+use crate::expressions::{name_of, names_in};
 use crate::optimize::Forest;
 use crate::plan::{Node, Plan, Slot, SortKey, Window, schema};
 
@@ -143,7 +143,8 @@ impl Lowering<'_> {
                 let input = input.with_one_nan(compared.map(Slot::name))?;
                 let window = window::Window {
                     keep: keep.clone(),
-                    runs: positions.all(runs)?,
+                    // An exchange would break them up.
+                    runs: positions.all(if input.is_grouped_by(&partition_by) { runs } else { &[] })?,
                     partition_by: positions.all(&partition_by)?,
                     order_by: order_by
                         .iter()
@@ -214,19 +215,27 @@ fn runs_for(plan: &Plan) -> Vec<Slot> {
     let (Node::Window(Window { partition_by: keys, .. }) | Node::Aggregate { keys, .. }) = &plan.node else {
         return Vec::new();
     };
-    let mut below = &plan.inputs[0];
+    // Each key, and its name further down.
+    let (mut below, mut sources) = (&plan.inputs[0], Vec::from_iter(keys.iter().map(|key| (key, key.name()))));
     while matches!(below.node, Node::Compute(_) | Node::Filter(_)) {
+        if let Node::Compute(items) = &below.node {
+            for (_, name) in &mut sources {
+                *name = items
+                    .iter()
+                    .find(|(slot, _)| slot.name() == *name)
+                    .and_then(|(_, expr)| name_of(expr))
+                    .unwrap_or(name);
+            }
+        }
         below = &below.inputs[0];
     }
+    let Node::Window(window) = &below.node else { return Vec::new() };
     // Runs are told apart by their bits, and a float has two zeros.
     let is_plain =
         |key: &Slot| !(key.data_type().is_floating() || key.data_type().is_nested() || key.data_type().is_null());
-    match &below.node {
-        Node::Window(window) if window.partition_by.iter().all(|key| keys.contains(key) && is_plain(key)) => {
-            window.partition_by.clone()
-        }
-        _ => Vec::new(),
-    }
+    let own =
+        |key: &Slot| sources.iter().find(|(own, name)| *name == key.name() && is_plain(own)).map(|it| it.0.clone());
+    window.partition_by.iter().map(own).collect::<Option<_>>().unwrap_or_default()
 }
 
 fn union(inputs: Vec<Flow>, columns: &[(Slot, Vec<Slot>)], or_else: bool) -> Result<Flow> {

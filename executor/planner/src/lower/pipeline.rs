@@ -12,7 +12,7 @@ use hashbrown::{HashMap, HashSet};
 use skep_operators::{IntoSkep, Operator};
 use skep_schemas::Result;
 
-use super::flow::Flow;
+use super::flow::{Flow, Spread};
 use super::{Lowering, compile};
 use crate::expressions::{all, name_of, names_in, substitute};
 use crate::plan::{Node, Plan};
@@ -94,7 +94,14 @@ fn run(input: Flow, stage: &Stage, live: &HashSet<&str>) -> Result<Flow> {
             Ok(Flow::new(filter.build().skep()?, input.spread))
         }
         Stage::Compute(items) => {
-            let input = shorten(input, items);
+            let mut input = shorten(input, items);
+            if let Spread::Hashed(names) = &mut input.spread {
+                for name in names.iter_mut().filter(|name| !live.contains(name.as_str())) {
+                    let is_alias =
+                        |(new, expr): &&(String, Expr)| live.contains(new.as_str()) && name_of(expr) == Some(name);
+                    *name = items.iter().find(is_alias).map_or(&*name, |(new, _)| new).clone();
+                }
+            }
             let kept = kept.map(|name| Ok((positions.column(name)?, name.clone())));
             let items = items.iter().filter(|(name, _)| live.contains(name.as_str())).map(|(name, expr)| {
                 let value = name_of(expr).map_or_else(|| compile(expr, &logical), |source| positions.column(source));

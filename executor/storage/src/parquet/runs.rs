@@ -45,11 +45,8 @@ impl Runs {
             let header = rest.varint()?;
             let (count, start) = ((header >> 1).min(u32::MAX.into()) as usize, self.bytes.len() - rest.len());
             if header & 1 == 0 {
-                let value = rest
-                    .front(self.width.div_ceil(8))?
-                    .iter()
-                    .rev()
-                    .fold(0, |value, byte| value << 8 | u32::from(*byte));
+                rest.front(self.width.div_ceil(8))?;
+                let value = code_at(&self.bytes, 8 * start, 8 * self.width.div_ceil(8));
                 (self.left, self.run, self.next) = (count, Run::Repeated(value), start + self.width.div_ceil(8));
             } else {
                 // Some writers leave out the padding of the last group.
@@ -93,7 +90,7 @@ impl Runs {
     }
 
     pub fn codes(&mut self, count: usize) -> Result<Codes> {
-        let (mut runs, mut done) = (Vec::new(), 0);
+        let (mut runs, mut done) = (Vec::with_capacity(count / 8), 0);
         while done < count {
             let (length, run) = self.some(count - done)?;
             runs.push((length, run));
