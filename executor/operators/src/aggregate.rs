@@ -212,6 +212,7 @@ impl Run {
     async fn reduce(&self, mut input: Batches, are_states: bool, out: &Outlet) -> Result<()> {
         let (mut table, allowance) = (self.table()?, self.task.allowance());
         while let Some(rows) = input.try_next().await? {
+            table.groups.make_room(rows.num_rows()).await;
             self.add(&mut table, &rows, are_states)?;
             let ((numbers, firsts), count) = (table.groups.last(), table.groups.count());
             let is_futile = !self.aggregate.reduces && table.rows >= TRIAL_ROWS && 5 * count > 4 * table.rows;
@@ -252,9 +253,10 @@ impl Run {
                 self.send(std::mem::replace(&mut table, self.table()?), false, out).await?;
             }
             if are_states && pile.has_spilled() {
-                pile.push(&rows)?;
+                pile.push(&rows).await?;
                 continue;
             }
+            table.groups.make_room(rows.num_rows()).await;
             self.add(&mut table, &rows, are_states)?;
             if table.fits(&allowance) {
             } else if depth < DEEPEST && table.groups.count() > 1 {
@@ -270,16 +272,16 @@ impl Run {
         }
         self.spill(table, &mut pile).await?;
         drop(allowance);
-        for bucket in pile.into_buckets()?.into_iter().filter(|bucket| !bucket.is_empty()) {
+        for bucket in pile.into_buckets().await?.into_iter().filter(|bucket| !bucket.is_empty()) {
             Box::pin(self.finish(read_all(bucket), true, depth + 1, out)).await?;
         }
         Ok(())
     }
 
     async fn spill(&self, table: Table, pile: &mut Pile) -> Result<()> {
-        pile.spill()?;
+        pile.spill().await?;
         for states in self.emit(table, true)? {
-            pile.push(&states?)?;
+            pile.push(&states?).await?;
             pause().await;
         }
         Ok(())

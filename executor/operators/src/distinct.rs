@@ -110,6 +110,9 @@ impl Run {
                     None,
                 ))
             };
+            if learns {
+                groups.make_room(length).await;
+            }
             let mut flags: Vec<ArrayRef> = vec![constant(false); self.mark.sets.len()];
             let found: Vec<usize>;
             let numbers = match learns {
@@ -127,7 +130,7 @@ impl Run {
             for (index, seen) in seen.iter_mut().enumerate() {
                 let new = seen.mark(&rows, numbers, learns)?;
                 match piles.get_mut(index) {
-                    Some(pile) => pile.push(&filter_record_batch(&rows, &new)?)?,
+                    Some(pile) => pile.push(&filter_record_batch(&rows, &new)?).await?,
                     None => flags[sets[index]] = Arc::new(new),
                 }
             }
@@ -146,14 +149,14 @@ impl Run {
                 for set in sets {
                     let mut pile =
                         Pile::new(&self.task, &[&self.mark.keys[..], &self.mark.sets[*set]].concat(), 0, depth);
-                    pile.spill()?;
+                    pile.spill().await?;
                     piles.push(pile);
                 }
             }
         }
         drop((input, groups, seen, allowance));
         for (set, pile) in sets.iter().zip(piles) {
-            for bucket in pile.into_buckets()?.into_iter().filter(|bucket| !bucket.is_empty()) {
+            for bucket in pile.into_buckets().await?.into_iter().filter(|bucket| !bucket.is_empty()) {
                 Box::pin(self.run(read_all(bucket), &[*set], depth + 1)).await?;
             }
         }

@@ -97,7 +97,7 @@ impl Pile {
         self.disk.is_some()
     }
 
-    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         let batch = compact(batch, 16 << 10)?;
         self.bytes += weight(&batch) + self.per_row * batch.num_rows();
         self.held.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
@@ -107,11 +107,11 @@ impl Pile {
         } else {
             self.allowance.covers(self.bytes)
         };
-        if stays { Ok(()) } else { self.spill() }
+        if stays { Ok(()) } else { self.spill().await }
     }
 
     /// Writes out what is held. All that follows goes to disk too.
-    pub fn spill(&mut self) -> Result<()> {
+    pub async fn spill(&mut self) -> Result<()> {
         let (file, buckets) = match &mut self.disk {
             Some(disk) => disk,
             none => none.insert((SpillFile::of(&self.task)?, vec![Vec::new(); BUCKETS])),
@@ -137,6 +137,7 @@ impl Pile {
                     bucket.push(file.put(&crate::batch(batch.schema_ref(), columns, length)?)?);
                 }
             }
+            pause().await;
         }
         self.bytes = 0;
         self.allowance.release();
@@ -149,8 +150,8 @@ impl Pile {
     }
 
     /// Each bucket has its rows in the order in which they came.
-    pub fn into_buckets(mut self) -> Result<Vec<Vec<Spilled>>> {
-        self.spill()?;
+    pub async fn into_buckets(mut self) -> Result<Vec<Vec<Spilled>>> {
+        self.spill().await?;
         Ok(self.disk.map(|(_, buckets)| buckets).unwrap_or_default())
     }
 }

@@ -184,7 +184,7 @@ async fn feed(mut input: SendableRecordBatchStream, files: Arc<Files>, task: Tas
         let mut targets = Cow::from(groups.number(&batch)?);
         if targets.iter().any(|target| *target >= OPEN_PARTS) {
             let waits = BooleanArray::from_iter(targets.iter().map(|target| *target >= OPEN_PARTS));
-            pile.push(&filter_record_batch(&batch, &waits)?)?;
+            pile.push(&filter_record_batch(&batch, &waits)?).await?;
             batch = filter_record_batch(&batch, &not(&waits)?)?;
             targets.to_mut().retain(|target| *target < OPEN_PARTS);
         }
@@ -206,7 +206,7 @@ async fn feed(mut input: SendableRecordBatchStream, files: Arc<Files>, task: Tas
     if !pile.has_spilled() {
         return files.write_each(pile.take_held(), &keys, &stored).await;
     }
-    for bucket in pile.into_buckets()? {
+    for bucket in pile.into_buckets().await? {
         let (mut some, mut bytes, allowance) = (Vec::new(), 0, task.allowance());
         for (index, piece) in bucket.iter().enumerate() {
             some.push(piece.read()?);

@@ -101,6 +101,11 @@ impl Groups {
         Ok(&self.numbers)
     }
 
+    /// Call it before each batch where the groups can be many, so that no one batch takes long.
+    pub async fn make_room(&mut self, rows: usize) {
+        self.table.make_room(rows).await;
+    }
+
     /// What the last call gave, and the rows in it that began a group.
     pub fn last(&self) -> (&[usize], &[u32]) {
         (&self.numbers, &self.firsts)

@@ -6,8 +6,11 @@ use foldhash::fast::RandomState;
 
 use super::ABSENT;
 use super::direct::Direct;
+use crate::outlet::pause;
 
 const RUN: usize = 128;
+/// The words that are moved between pauses.
+const STEP: usize = 1 << 17;
 /// A table of up to so many slots stays in the cache, and is kept emptier, since a collision costs a wrong guess.
 const CACHED_SLOTS: usize = 1 << 14;
 
@@ -155,7 +158,9 @@ impl Table {
             (start..).step_by(RUN).zip(words.chunks(RUN * width).zip(numbers.chunks_mut(RUN)))
         {
             if (count + RUN) * if self.slots.len() < CACHED_SLOTS { 4 } else { 2 } > self.slots.len() {
-                self.grow();
+                let larger = vec![0; 2 * self.slots.len()];
+                let smaller = std::mem::replace(&mut self.slots, larger);
+                self.adopt(&smaller);
             }
             let tags = self.tags(run, width);
             for (row, ((key, tag), number)) in (first..).zip(run.chunks_exact(width).zip(tags).zip(numbers)) {
@@ -173,15 +178,37 @@ impl Table {
         }
     }
 
-    /// This walks both tables in order, and reads no key.
-    fn grow(&mut self) {
-        let larger = vec![0; 2 * self.slots.len()];
-        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|&slot| slot != 0) {
+    /// Moves some slots of a smaller table here. This walks both tables in order, and reads no key.
+    fn adopt(&mut self, slots: &[u64]) {
+        for slot in slots.iter().copied().filter(|&slot| slot != 0) {
             let mut at = self.home((slot >> 32) as u32);
             while self.slots[at] != 0 {
                 at = (at + 1) & (self.slots.len() - 1);
             }
             self.slots[at] = slot;
+        }
+    }
+
+    /// Does in steps the growing that so many more keys could bring, which for a large table takes long.
+    pub async fn make_room(&mut self, rows: usize) {
+        if self.slots.len() >= STEP && 2 * (self.count() + rows + RUN) > self.slots.len() {
+            let larger = Vec::with_capacity(2 * self.slots.len());
+            let smaller = std::mem::replace(&mut self.slots, larger);
+            while self.slots.len() < 2 * smaller.len() {
+                self.slots.resize(self.slots.len() + STEP, 0);
+                pause().await;
+            }
+            for slots in smaller.chunks(STEP) {
+                self.adopt(slots);
+                pause().await;
+            }
+        }
+        if self.keys.len() >= STEP && self.keys.len() + rows * self.width > self.keys.capacity() {
+            let larger = Vec::with_capacity(2 * self.keys.capacity());
+            for keys in std::mem::replace(&mut self.keys, larger).chunks(STEP) {
+                self.keys.extend_from_slice(keys);
+                pause().await;
+            }
         }
     }
 

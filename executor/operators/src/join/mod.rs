@@ -141,7 +141,7 @@ impl Join {
             let mut pile = Pile::new(&task.among(width), &keys, INDEX_BYTES, 0);
             let gathering = async move {
                 while let Some(rows) = input.try_next().await? {
-                    pile.push(&rows)?;
+                    pile.push(&rows).await?;
                 }
                 Result::<_>::Ok(pile)
             };
@@ -165,7 +165,7 @@ impl Join {
             }
             return Ok(Built::Held { matches: Matches::new(&self, table.length, task.count), table, _memory: memory });
         }
-        let piles = piles.into_iter().map(Pile::into_buckets).collect::<Result<Vec<_>>>()?;
+        let piles = try_join_all(Vec::from_iter(piles.into_iter().map(Pile::into_buckets))).await?;
         let most = task.allowance().most;
         let parts = |bucket: usize| {
             let (mut parts, mut bytes) = (vec![Vec::new()], 0);
@@ -193,12 +193,12 @@ impl Join {
         out: &Outlet,
     ) -> Result<()> {
         let mut pile = Pile::new(task, &Vec::from_iter(self.keys.iter().map(|(_, probe)| *probe)), 0, 0);
-        pile.spill()?;
+        pile.spill().await?;
         while let Some(rows) = input.try_next().await? {
-            pile.push(&rows)?;
+            pile.push(&rows).await?;
         }
         drop(input);
-        for (parts, pieces) in buckets.iter().zip(pile.into_buckets()?) {
+        for (parts, pieces) in buckets.iter().zip(pile.into_buckets().await?) {
             let mut matched = Vec::from_iter(pieces.iter().map(|piece| vec![false; piece.rows]));
             for (index, (part, matches)) in parts.iter().enumerate() {
                 let table =

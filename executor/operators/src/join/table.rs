@@ -67,6 +67,7 @@ impl Table {
                 for start in (0..length).step_by(BATCH_ROWS) {
                     let rows = BATCH_ROWS.min(length - start);
                     let some = Vec::from_iter(keys.iter().map(|key| key.slice(start, rows)));
+                    groups.make_room(rows).await;
                     numbers.extend(groups.number_keys(&some, rows)?.iter().map(|&number| number as u32));
                     pause().await;
                 }

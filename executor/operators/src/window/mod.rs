@@ -98,10 +98,10 @@ impl Window {
         while let Some(rows) = input.try_next().await? {
             let mut rows = leaders.as_mut().map_or_else(|| Ok(rows.clone()), |leaders| leaders.sift(&rows))?;
             if let Some(whole) = whole_runs(&mut rows, &self.runs)? {
-                pile.push(&whole)?;
+                pile.push(&whole).await?;
                 self.finish(std::mem::replace(&mut pile, new_pile()), &given, schema, task, out).await?;
             }
-            pile.push(&rows)?;
+            pile.push(&rows).await?;
         }
         drop((input, leaders));
         self.finish(pile, &given, schema, task, out).await
@@ -123,7 +123,7 @@ impl Window {
         if !pile.has_spilled() {
             return self.evaluate(Ordered::in_memory(self, rows, pile.take_held()).await?, None, schema, out).await;
         }
-        for bucket in pile.into_buckets()?.into_iter().filter(|bucket| !bucket.is_empty()) {
+        for bucket in pile.into_buckets().await?.into_iter().filter(|bucket| !bucket.is_empty()) {
             let allowance = task.allowance();
             if allowance.covers(bucket.iter().map(|piece| piece.bytes + self.row_bytes() * piece.rows).sum()) {
                 let batches = bucket.iter().map(Spilled::read).collect::<Result<_>>()?;

@@ -53,6 +53,7 @@ impl Ordered {
         let (mut groups, mut held, mut numbers) =
             (Groups::new(schema, &window.partition_by)?, Held::default(), Vec::new());
         for batch in batches {
+            groups.make_room(batch.num_rows()).await;
             numbers.extend(groups.number(&batch)?.iter().map(|&number| number as u32));
             held.push(batch);
             pause().await;
