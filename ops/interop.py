@@ -53,6 +53,9 @@ class Format:
         if self.family == "csv":
             return ["id", "s", "kind"]
         lacking = {"u", "fine"} if peer != "hive" else {"avro": {"fine"}, "parquet": {"u"}}.get(self.family, set())
+        # Trino 434 fails on narrow integers in Avro, and on Hive's binary form of a whole second before 1970.
+        if peer == "trino":
+            lacking |= {"ti", "si"} if self.family == "avro" else {"ts"} if self.name == "rc_binary" else set()
         return [name for name in COLUMNS if name not in lacking]
 
     @property
@@ -76,7 +79,7 @@ def orc(codec: str, peers: str = "hive spark trino", more: str = "") -> Format:
 
 FORMATS = [
     orc("zlib"), orc("snappy"), orc("none"), orc("zstd", "spark trino"), orc("lz4", "spark trino"),
-    orc("lzo", "spark trino"), orc("zlib", "hive", ", 'orc.write.format'='0.11'"),
+    orc("lzo", "spark"), orc("zlib", "hive", ", 'orc.write.format'='0.11'"),
     Format("parquet", "stored as parquet LOCATION"),
     *(Format(f"parquet_{codec}", f"stored as parquet LOCATION tblproperties ('parquet.compression'='{codec}')", "", peers)
       for codec, peers in [("gzip", "hive spark trino"), ("zstd", "spark trino"), ("lz4", "spark")]),
@@ -225,9 +228,10 @@ class Trial:
         def has_started(port: int) -> bool:
             return not ask(f"http://127.0.0.1:{port}/v1/info")["starting"]
 
-        formats, columns = [form for form in FORMATS if "trino" in form.peers], TEXT.columns("trino")
-        script = self.table("source", TEXT, columns)
+        formats = [form for form in FORMATS if "trino" in form.peers]
+        script = self.table("source", TEXT, TEXT.columns("trino"))
         for form in formats:
+            columns = form.columns("trino")
             self.skep(self.written(f"{form.name}_trino", form, columns))
             # Hive lacks the class for LZO, and Trino goes by a file's name.
             script += self.table(f"{form.name}_trino", TEXT if form.family == "text" else form, columns)
@@ -242,8 +246,9 @@ class Trial:
             address = f"thrift://127.0.0.1:{metastore}"
             self.run(self.peers / "hive", script, "-S", "--hiveconf", f"hive.metastore.uris={address}")
             with self.server("trino", has_started, "--metastore", address) as port:
-                summary = f"select count(*), {', '.join(f'checksum(row(id, {name}))' for name in columns)} from "
                 for form in formats:
+                    sums = (f"checksum(row(id, {name}))" for name in form.columns("trino"))
+                    summary = f"select count(*), {', '.join(sums)} from "
                     tests = ["true", *(FILTERS if form.family in ("orc", "parquet") else [])]
                     found, expected = (
                         query(

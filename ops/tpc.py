@@ -22,6 +22,17 @@ from timing import Shell, best
 TYPES = {"VARCHAR": "string", "INTEGER": "int"}
 # A column is cached from its third read on.
 WARMING = 3
+# A join, an aggregate, a window and a sort over TPC-H's largest table, with half of its rows under one key.
+HALVED = "(select case when l_partkey % 2 = 0 then 0 else l_orderkey end k, lineitem.* from lineitem) h"
+SKEWED = [
+    f"""select count(*), sum(q), sum(l_tax) from
+        (select l_orderkey * 8 + l_linenumber - 9 u, l_quantity q from lineitem) l join {HALVED} on u = k""",
+    f"select max(c), sum(d) from (select count(*) c, count(distinct l_suppkey) d from {HALVED} group by k) g",
+    f"""select sum(r * l_linenumber), max(s) from (select l_linenumber, sum(l_quantity) over (partition by k) s,
+        row_number() over (partition by k order by l_orderkey, l_linenumber) r from {HALVED}) w""",
+    f"""select sum(l_tax) from (select l_tax, k, l_orderkey, l_linenumber from {HALVED}
+        order by k, l_orderkey, l_linenumber limit 20000000) s""",
+]
 
 
 def in_hiveql(query: str) -> str:
@@ -89,6 +100,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1, help="each engine's best of so many counts")
     parser.add_argument("--cache", action="store_true", help="also time Skep with its cache of columns, once warm")
     parser.add_argument("--memory", default="0", help="Skep's skep.memory.limit")
+    parser.add_argument("--skew", action="store_true", help="with TPC-H, add queries 101 to 104, on a skewed key")
     options = parser.parse_args()
 
     database = duckdb.connect(config={"default_null_order": "nulls_first_on_asc_last_on_desc"})
@@ -97,6 +109,7 @@ def main() -> None:
         skep.rows(f"set skep.cache.data=false; set skep.memory.limit={options.memory}")
         skep.rows(prepare(database, options.folder.resolve()))
         queries = json.loads((options.folder / "queries.json").read_text())
+        queries += enumerate(SKEWED if options.skew else [], 101)
         queries = [(number, query) for number, query in queries if number in (options.only or [number])]
         wrong, totals, worst = 0, [0.0, 0.0, 0.0], (0.0, 0)
         for number, query in queries:

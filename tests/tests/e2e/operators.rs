@@ -215,3 +215,16 @@ fn a_sort_of_many_steps_has_every_row_in_its_place() {
     rows.sort_by_cached_key(|(n, i)| ((n % 40_009).to_string(), *i, *n));
     assert!(sorted("concat(space(60), s)") == shown(&rows));
 }
+
+#[test]
+fn many_blocks_of_bzip2_are_one_stream() {
+    let home = home();
+    let out = home.sql(
+        "set hive.exec.compress.output=true;
+         set mapreduce.output.fileoutputformat.compress.codec=org.apache.hadoop.io.compress.BZip2Codec;
+         create table packed as select * from t; select sum(n) from packed",
+    );
+    let file = std::fs::read(home.path().join(".skep/dfs/user/hive/warehouse/packed/000000_0.bz2")).unwrap();
+    assert_eq!(out, format!("{}\n", ROWS * (ROWS - 1) / 2));
+    assert_eq!(file.windows(7).filter(|start| start == b"BZh91AY").count(), 1);
+}

@@ -3,6 +3,7 @@
 
 mod block;
 mod frames;
+mod joiner;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
@@ -11,6 +12,7 @@ use flate2::write::{GzEncoder, ZlibEncoder};
 use serde::{Deserialize, Serialize};
 use skep_schemas::{Error, Result};
 
+pub use self::joiner::Joiner;
 use crate::classes::simple_name;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -112,20 +114,10 @@ impl Codec {
         }
     }
 
-    /// What a stream has before its first piece.
-    pub fn start(self) -> Vec<u8> {
-        if self == Self::Lzop { frames::lzop_header() } else { Vec::new() }
-    }
-
-    /// What a stream has after its last piece.
-    pub fn end(self) -> &'static [u8] {
-        if self == Self::Lzop { frames::LZOP_END } else { &[] }
-    }
-
     /// A stream of one piece.
     pub fn compress_whole(self, plain: &[u8]) -> io::Result<Vec<u8>> {
         match self.compress(plain)? {
-            piece if self == Self::Lzop => Ok([&self.start(), &piece, self.end()].concat()),
+            piece if self == Self::Lzop => Ok([&frames::lzop_header(), &piece, frames::LZOP_END].concat()),
             // Hadoop looks for a block's length even where there is nothing.
             piece if piece.is_empty() => Ok(vec![0; 4]),
             piece => Ok(piece),

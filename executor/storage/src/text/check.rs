@@ -11,7 +11,7 @@ use super::fields::Fields;
 use super::lines::Blocks;
 use super::serdes::{Serde, csv};
 use super::{Text, holds_text};
-use crate::codec::Codec;
+use crate::codec::{Codec, Joiner};
 use crate::split::Projection;
 use crate::statistics::Summary;
 use crate::strays::quote;
@@ -248,9 +248,8 @@ fn missing_columns(text: &Text, file: &DataFile, findings: &Findings) -> Result<
 }
 
 fn drop_blank_lines(text: &Text, whole: &Split, cleaned: &Path) -> Result<u64> {
-    let (mut copy, mut header, mut dropped) = (Appender::create(cleaned)?, text.header, 0);
-    let codec = Codec::of_file(&whole.file.name);
-    copy.append(&codec.map(Codec::start).unwrap_or_default())?;
+    let copy = Joiner::new(Codec::of_file(&whole.file.name), Appender::create(cleaned)?)?;
+    let (mut header, mut dropped) = (text.header, 0);
     for block in Blocks::open(whole, 0, 0)? {
         let mut kept = Vec::new();
         for line in lines(&block?) {
@@ -262,11 +261,8 @@ fn drop_blank_lines(text: &Text, whole: &Split, cleaned: &Path) -> Result<u64> {
                 kept.push(b'\n');
             }
         }
-        if let Some(codec) = codec {
-            kept = codec.compress(&kept).map_err(|cause| Error::io("compress", cleaned, cause))?;
-        }
         copy.append(&kept)?;
     }
-    copy.append(codec.map_or(&[], Codec::end))?;
+    copy.finish()?;
     Ok(dropped)
 }

@@ -6,7 +6,6 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Int8Array, ListArr
 use arrow::datatypes::Int8Type;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use parking_lot::Mutex;
 use skep_functions::text::Printer;
 use skep_schemas::{Error, HiveType, Result};
 
@@ -15,7 +14,7 @@ use super::dialect::Dialect;
 use super::lines::Blocks;
 use super::separated::Separated;
 use super::serdes::{Serde, csv, json};
-use crate::codec::Codec;
+use crate::codec::Joiner;
 use crate::split::Projection;
 use crate::statistics::Summary;
 use crate::writer::{Appender, Encoder, Sink};
@@ -25,7 +24,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 
 pub struct TextSink {
     text: Text,
-    file: Mutex<Appender>,
+    file: Joiner,
 }
 
 impl TextSink {
@@ -39,19 +38,11 @@ impl TextSink {
         let mut header = names.join(text.serde.delimiter(&text.dialect).as_slice());
         header.push(b'\n');
         let header = (0..text.header).flat_map(|line| if line == 0 { &header[..] } else { b"\n" }).copied().collect();
-        let sink = Self { text, file: Mutex::new(file) };
-        sink.file.lock().append(&sink.text.layout.codec.map(Codec::start).unwrap_or_default())?;
+        let sink = Self { file: Joiner::new(text.layout.codec, file)?, text };
         if sink.text.header > 0 {
-            sink.append(&sink.text.encoding.encode(header))?;
+            sink.file.append(&sink.text.encoding.encode(header))?;
         }
         Ok(sink)
-    }
-
-    fn append(&self, lines: &[u8]) -> Result<()> {
-        let compressed = self.text.layout.codec.map(|codec| codec.compress(lines)).transpose();
-        let mut file = self.file.lock();
-        let compressed = compressed.map_err(|cause| Error::io("compress", &file.path, cause))?;
-        file.append(compressed.as_deref().unwrap_or(lines))
     }
 }
 
@@ -62,9 +53,9 @@ impl Sink for TextSink {
 
     fn finish(&self) -> Result<()> {
         if self.text.footer > 0 {
-            self.append(&vec![b'\n'; self.text.footer])?;
+            self.file.append(&vec![b'\n'; self.text.footer])?;
         }
-        self.file.lock().append(self.text.layout.codec.map_or(&[], Codec::end))
+        self.file.finish()
     }
 }
 
@@ -89,7 +80,7 @@ impl Encoder for TextEncoder {
     fn flush(&mut self) -> Result<Summary> {
         let text = &self.sink.text;
         let lines = text.encoding.encode(std::mem::take(&mut self.lines));
-        self.sink.append(&lines)?;
+        self.sink.file.append(&lines)?;
         // A value that holds a delimiter or a line's end reads back as something else, and statistics must describe
         // what a reader will see.
         let (name, all) = ("a file being written", Projection::all(text.layout.columns()));
