@@ -1,5 +1,6 @@
 """A Skep server in a temporary home, and the Java programs that stand beside it."""
 
+import itertools
 import os
 import re
 import signal
@@ -105,7 +106,8 @@ def skep(*settings: str) -> Iterator[Skep]:
         with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
             try:
                 assert server.stderr
-                lines = "".join(server.stderr.readline() for _ in ports)
+                of_thrift = (line for line in server.stderr if not line.startswith("listening on"))
+                lines = "".join(itertools.islice(of_thrift, len(ports)))
                 found = [int(port) for port in re.findall(rf"//{HOST}:(\d+)", lines)]
                 assert len(found) == len(ports), lines
                 token = (folder / "home/token").read_text().strip()
