@@ -93,6 +93,12 @@ impl Key {
         self
     }
 
+    /// This key as far as the end of the text that starts at `start`.
+    pub(crate) fn through_text_at(&self, start: usize) -> Option<Self> {
+        let length = self.0.get(start..)?.array_windows().position(|pair| *pair == [0, 0])?;
+        Some(Self(self.0[..start + length + 2].to_vec()))
+    }
+
     pub(crate) fn id(mut self, id: Uuid) -> Self {
         self.0.extend(id.as_bytes());
         self

@@ -17,6 +17,8 @@ pub struct PartitionRange {
     pub prefix: Vec<String>,
     pub from: Option<String>,
     pub to: Option<String>,
+    /// What the value after that one must be.
+    pub then: Option<String>,
 }
 
 impl PartitionRange {
@@ -27,6 +29,17 @@ impl PartitionRange {
     fn keys(&self, table: TableId) -> (Key, Key) {
         let bound = |value: &Option<String>| value.iter().fold(key(table, &self.prefix), |key, value| key.text(value));
         (bound(&self.from), bound(&self.to).after())
+    }
+
+    /// For a key in the span that lacks `then`, the least later one that may have it.
+    fn skip(&self, table: TableId) -> impl Fn(&Key) -> Option<Key> {
+        let known = key(table, &self.prefix).0.len();
+        move |object| {
+            let then = self.then.as_ref()?;
+            let group = object.through_text_at(known)?;
+            let wanted = group.clone().text(then);
+            (!object.0.starts_with(&wanted.0)).then(|| if *object < wanted { wanted } else { group.after() })
+        }
     }
 }
 
@@ -80,7 +93,8 @@ impl View<'_> {
     ) -> Result<Partitions> {
         let (first, end) = range.keys(table);
         let start = after.map(|name| key(table, &name.0).after()).into_iter().fold(first, Key::max);
-        let mut records: Vec<PartitionRecord> = self.range(&start, &end, limit)?;
+        let mut records: Vec<PartitionRecord> =
+            self.scan_skipping(&start, &end, limit, range.skip(table), |_, bytes| crate::decode(bytes))?;
         records.truncate(limit);
         self.with_storages(records)
     }
@@ -88,7 +102,7 @@ impl View<'_> {
     /// They are in the keys, so no record is decoded.
     pub fn partition_names(&self, table: TableId, range: &PartitionRange) -> Result<Vec<PartitionName>> {
         let ((start, end), skipped) = (range.keys(table), key(table, &[]).0.len());
-        self.scan(&start, &end, usize::MAX, |key, _| {
+        self.scan_skipping(&start, &end, usize::MAX, range.skip(table), |key, _| {
             let values = key.0.get(skipped..).and_then(keys::texts);
             values.map(PartitionName).ok_or_else(|| Error::data("the catalog holds a damaged key"))
         })

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rocksdb::DBRawIterator;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_schemas::catalog::{Function, Location, TableId};
@@ -14,7 +15,7 @@ use crate::{Metastore, decode};
 /// Rows of the views that are not stored yet, by object. An empty value means that the object is gone.
 pub(crate) type Layer = BTreeMap<Key, Vec<u8>>;
 
-/// How many of an object's other versions a scan steps over before it seeks.
+/// How many rows a scan steps over before it seeks, which costs more.
 const STEPS: usize = 4;
 
 pub struct View<'a> {
@@ -32,6 +33,17 @@ pub(crate) struct TableRow {
 
 pub(crate) fn name_key(name: &TableName) -> Key {
     Key::new(Space::TableName).text(&name.database).text(&name.table)
+}
+
+/// Moves to the first row at or after `next`.
+fn move_on(cursor: &mut DBRawIterator, next: Key) {
+    let has_arrived = (0..STEPS).any(|_| {
+        cursor.next();
+        cursor.key().is_none_or(|key| key >= next.as_ref())
+    });
+    if !has_arrived {
+        cursor.seek(next);
+    }
 }
 
 impl View<'_> {
@@ -108,11 +120,23 @@ impl View<'_> {
         limit: usize,
         read: impl Fn(&Key, &[u8]) -> Result<T>,
     ) -> Result<Vec<T>> {
+        self.scan_skipping(start, end, limit, |_| None, read)
+    }
+
+    /// The same, without the objects for which `skip` gives a later key to go on from.
+    pub(crate) fn scan_skipping<T>(
+        &self,
+        start: &Key,
+        end: &Key,
+        limit: usize,
+        skip: impl Fn(&Key) -> Option<Key>,
+        read: impl Fn(&Key, &[u8]) -> Result<T>,
+    ) -> Result<Vec<T>> {
         if start >= end {
             return Ok(Vec::new());
         }
         let above: BTreeMap<_, _> = self.layers.iter().flat_map(|layer| layer.range(start..end)).collect();
-        let mut above = above.into_iter().peekable();
+        let mut above = above.into_iter().filter(|(object, _)| skip(object).is_none()).peekable();
         let mut found = Vec::new();
         let mut keep = |object: &Key, bytes: &[u8]| {
             if !bytes.is_empty() {
@@ -125,6 +149,10 @@ impl View<'_> {
             cursor.item().and_then(|(key, bytes)| Some((keys::split(key)?, bytes)))
         {
             let object = Key(object.to_vec());
+            if let Some(next) = skip(&object) {
+                move_on(&mut cursor, next);
+                continue;
+            }
             if version > self.version {
                 cursor.seek(object.at(self.version));
                 continue;
@@ -135,13 +163,7 @@ impl View<'_> {
             if keep(&object, above.next_if(|(key, _)| **key == object).map_or(bytes, |(_, bytes)| bytes))? >= limit {
                 break;
             }
-            let moved_on = (0..STEPS).any(|_| {
-                cursor.next();
-                !cursor.key().is_some_and(|key| key.starts_with(&object.0))
-            });
-            if !moved_on {
-                cursor.seek(object.after());
-            }
+            move_on(&mut cursor, object.after());
         }
         cursor.status().map_err(|cause| self.store.unreadable(cause))?;
         above.try_for_each(|(key, bytes)| keep(key, bytes).map(drop))?;

@@ -159,9 +159,28 @@ fn partitions_are_found_by_prefix_and_range() {
         (&[], Some("2"), Some("1"), ""),
     ];
     for (prefix, from, to, expected) in cases {
-        let range = PartitionRange { prefix: key(prefix).0, from: from.map(String::from), to: to.map(String::from) };
+        let (from, to) = (from.map(String::from), to.map(String::from));
+        let range = PartitionRange { from, to, ..PartitionRange::prefix(key(prefix).0) };
         let found = fixture.snapshot().partitions(&t, &range).unwrap();
         assert_eq!(found.iter().map(|partition| partition.name.0.join("/")).collect::<Vec<_>>().join(" "), expected);
+    }
+}
+
+#[test]
+fn partitions_are_found_by_a_later_key_alone() {
+    let fixture = Fixture::new();
+    let t = fixture.create(table("t", &["a", "b", "c"]));
+    let (firsts, seconds) = (["1", "10", "2"], ["a", "b", "c", "d", "e", "f", "m", "mm", "n", "o", "p", "q", "r", "z"]);
+    let names = firsts.iter().flat_map(|a| seconds.iter().flat_map(move |b| [[*a, *b, "x"], [*a, *b, "y"]]));
+    let names: Vec<_> = names.filter(|name| name[..2] != ["10", "m"]).collect();
+    fixture.commit(names.iter().map(|name| fixture.write(&t, name, Append, "")).collect::<Vec<_>>());
+    for (prefix, then) in [(&[][..], "a"), (&[], "m"), (&[], "z"), (&[], "g"), (&["10"], "y")] {
+        let range = PartitionRange { then: Some(then.into()), ..PartitionRange::prefix(key(prefix).0) };
+        let expected = names.iter().filter(|name| name.starts_with(prefix) && name[prefix.len() + 1] == then);
+        let expected: Vec<_> = expected.map(|name| key(name)).collect();
+        let snapshot = fixture.snapshot();
+        assert_eq!(snapshot.partition_names(&t, &range).unwrap(), expected);
+        assert_eq!(snapshot.partitions(&t, &range).unwrap().len(), expected.len());
     }
 }
 

@@ -70,7 +70,7 @@ fn page(
     if prefix.len() == wanted.len() && (query.from.is_some() || query.to.is_some()) {
         return Err(Error::invalid("`filter` leaves no key for `from` and `to`"));
     }
-    let range = PartitionRange { prefix, from: query.from.clone(), to: query.to.clone() };
+    let range = PartitionRange { prefix, from: query.from.clone(), to: query.to.clone(), then: None };
     let matches = |partition: &Partition| {
         partition.name.0.iter().zip(&wanted).all(|(value, wanted)| wanted.as_ref().is_none_or(|wanted| wanted == value))
     };

@@ -216,7 +216,11 @@ impl Filter {
         loop {
             match self.bounds(prefix.len()) {
                 (Some(from), Some(to)) if from == to => prefix.push(from.clone()),
-                (from, to) => return PartitionRange { prefix, from: from.cloned(), to: to.cloned() },
+                (from, to) => {
+                    let (least, greatest) = self.bounds(prefix.len() + 1);
+                    let then = least.filter(|_| least == greatest).cloned();
+                    return PartitionRange { prefix, from: from.cloned(), to: to.cloned(), then };
+                }
             }
         }
     }

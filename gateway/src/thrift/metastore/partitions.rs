@@ -63,8 +63,10 @@ fn chosen(call: &Call, table: &Table, choice: Choice) -> Result<Vec<PartitionNam
             Err(Error::invalid(format!("{} has only {} partition keys", table.name, keys.len())))
         }
         Choice::Values(values) => {
-            let prefix = values.iter().take_while(|value| !value.is_empty()).cloned().collect();
-            let mut found = catalog.partition_names(table, &PartitionRange::prefix(prefix))?;
+            let prefix = values.iter().take_while(|value| !value.is_empty()).cloned().collect_vec();
+            let then = values.get(prefix.len() + 1).filter(|value| !value.is_empty()).cloned();
+            let mut found =
+                catalog.partition_names(table, &PartitionRange { then, ..PartitionRange::prefix(prefix) })?;
             found.retain(|one| values.iter().zip(&one.0).all(|(wanted, value)| wanted.is_empty() || wanted == value));
             Ok(found)
         }
