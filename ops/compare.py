@@ -17,15 +17,18 @@ from pathlib import Path
 from typing import Any
 
 Run = dict[str, Any]
+# The job's exit status when it has no checksums for a scale and seed.
+NOTHING_TO_COMPARE = 3
 
 
 def run(workload: Path, engine: str, binary: Path, raw: Path, scratch: Path) -> Run:
     """DuckDB's first run gives the checksums that all others must have."""
     result, sums = scratch / "result.json", scratch / "checksums"
     command = [sys.executable, str(workload / "run"), "--engine", engine, "--bin", str(binary)]
-    command += ["--expect" if sums.exists() else "--save", str(sums)]
+    is_first = not sums.exists()
+    command += ["--save" if is_first else "--expect", str(sums)]
     done = subprocess.run([*command, "--raw", str(raw), "--json", str(result)], capture_output=True, check=False)
-    if done.returncode != 0:
+    if done.returncode != 0 and not (is_first and done.returncode == NOTHING_TO_COMPARE):
         sys.exit(f"{engine} did not verify:\n{done.stdout.decode()}{done.stderr.decode()}")
     return dict(json.loads(result.read_text()))
 

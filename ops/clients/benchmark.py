@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import HERE, HOST, free_port, java, peer, run, skep, table_of
+from harness import DRIVERS, HERE, HOST, free_port, java, peer, run, skep, table_of
 
 PARTITIONS = 100_000
 # Hive 2 starts several programs for each new directory, to copy its parent's permissions.
@@ -30,8 +30,8 @@ from (select 1) t lateral view posexplode(split(space({ROWS // 1000 - 1}), ' '))
 Times = dict[str, tuple[int, float]]
 
 
-def measure(folder: Path, *arguments: object) -> Times:
-    lines = table_of(java(folder, "Bench.java", *arguments, options=()))
+def measure(folder: Path, *arguments: object, driver: str = "2.3.10") -> Times:
+    lines = table_of(java(folder, "Bench.java", *arguments, options=(), driver=driver))
     return {task: (int(count), float(seconds) / int(count)) for task, count, seconds in lines}
 
 
@@ -89,15 +89,24 @@ def metastore(is_alone: bool) -> None:
     report("Hive's Metastore", ours, theirs, cpu)
 
 
+def fetch_by_each_driver(folder: Path, port: int, password: str) -> Times:
+    """Driver 2.3.10 asks for the statement's status before each row, so its time is that of a million round trips."""
+    arguments = ("fetch", f"jdbc:hive2://{HOST}:{port}", password, "select * from wide", ROWS)
+    return {
+        f"{task}, driver {driver}": times
+        for driver in DRIVERS
+        for task, times in measure(folder, *arguments, driver=driver).items()
+    }
+
+
 def fetch(is_alone: bool) -> None:
     with skep() as server:
         server.sql(MAKE_ROWS)
-        url, query = f"jdbc:hive2://{HOST}:{{}}", "select * from wide"
-        ours, theirs = measure(server.folder, "fetch", url.format(server.port), server.token, query, ROWS), {}
+        ours, theirs = fetch_by_each_driver(server.folder, server.port, server.token), {}
         cpu = cpu_seconds(server.pid)
         if not is_alone:
             with peer(server.folder, "spark-thrift", "--metastore", server.metastore, java="") as port:
-                theirs = measure(server.folder, "fetch", url.format(port), "any", query, ROWS)
+                theirs = fetch_by_each_driver(server.folder, port, "any")
     report("Spark's Thrift server", ours, theirs, cpu)
 
 

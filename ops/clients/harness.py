@@ -25,6 +25,8 @@ PEERS = Path(os.environ["SKEP_PEERS"])
 HOST = "127.0.0.1"
 # For programs that end before a compiler would pay.
 SHORT_LIVED = "-XX:TieredStopAtLevel=1"
+# For each release of Hive's JDBC driver, how the launchers give its class path.
+DRIVERS = {"2.3.7": 'need_hive; echo "$CACHE/pyspark-3.1.3/jars/*"', "2.3.10": 'need_spark; echo "$SPARK_JARS/*"'}
 
 needs_peers = unittest.skipUnless(PEERS.is_dir(), f"there are no launchers in {PEERS}")
 
@@ -138,11 +140,13 @@ def peer(folder: Path, name: str, *options: str, java: str = SHORT_LIVED) -> Ite
         server.wait()
 
 
-def java(folder: Path, source: str, *arguments: object, options: Sequence[str] = (SHORT_LIVED,)) -> str:
+def java(
+    folder: Path, source: str, *arguments: object, options: Sequence[str] = (SHORT_LIVED,), driver: str = "2.3.10"
+) -> str:
     """Runs a program of this folder with Hive's JDBC driver and Metastore client, as Spark ships them."""
-    jars = run(["bash", "-c", 'source "$0/lib/common.sh"; need_spark; echo "$SPARK_JARS"', PEERS]).strip()
+    jars = run(["bash", "-c", f'source "$0/lib/common.sh"; {DRIVERS[driver]}', PEERS]).strip()
     logging = [f"-Dlog4j2.configurationFile={PEERS}/lib/log4j2.properties", f"-Dpeer.log={folder}/java.log"]
-    return run(["java", *options, *logging, "-cp", f"{jars}/*", HERE / source, *arguments])
+    return run(["java", *options, *logging, "-cp", jars, HERE / source, *arguments])
 
 
 class WithServer(unittest.TestCase):
