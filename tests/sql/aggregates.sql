@@ -22,6 +22,19 @@ select a, count(*), sum(v) from t where v > 9 group by a with cube;
 select a, count(distinct v) from t group by a grouping sets (a, ()) having a is null;
 --> NULL	3
 
+-- A condition on a key of the sets runs between them and their aggregate.
+create table sets as select stack(3, '5', 'x', 1, '5', 'y', 2, '6', 'x', 4) as (a, b, v);
+
+select * from (select a, b from sets group by a, b grouping sets ((a, b), a)) r where a = 5 order by b;
+--> 5	NULL
+--> 5	x
+--> 5	y
+
+select a, b, sum(v), count(distinct v) from sets group by a, b grouping sets ((a, b), a, b) having b = 'x' order by a;
+--> NULL	x	5	2
+--> 5	x	1	1
+--> 6	x	4	1
+
 select count(*) from t where false group by a;
 
 select a, b from t group by a;

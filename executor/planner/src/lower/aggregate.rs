@@ -34,6 +34,12 @@ impl Lowering<'_> {
         if flow.schema().fields().len() == slots.len() { Ok(flow) } else { flow.keep(&slots) }
     }
 
+    /// Grouping sets with something, such as a filter, between them and their aggregate.
+    pub(super) fn sets_alone(&mut self, mut plan: Plan) -> Result<Flow> {
+        let input = self.lower(plan.inputs.remove(0))?;
+        expand(input, &plan, false)?.keep(&plan.slots)
+    }
+
     fn group(
         &mut self,
         mut below: Plan,

@@ -100,6 +100,7 @@ impl Lowering<'_> {
             Node::Filter(_) | Node::Compute(_) => return self.pipeline(plan),
             Node::Join { .. } => return self.join(plan),
             Node::Aggregate { .. } => return self.aggregate(plan),
+            Node::Expand { .. } => return self.sets_alone(plan),
             _ => {}
         }
         let runs = runs_for(&plan);
