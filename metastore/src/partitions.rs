@@ -94,7 +94,7 @@ impl View<'_> {
         let (first, end) = range.keys(table);
         let start = after.map(|name| key(table, &name.0).after()).into_iter().fold(first, Key::max);
         let mut records: Vec<PartitionRecord> =
-            self.scan_skipping(&start, &end, limit, range.skip(table), |_, bytes| crate::decode(bytes))?;
+            self.scan(&start, &end, limit, range.skip(table), |_, bytes| crate::decode(bytes))?;
         records.truncate(limit);
         self.with_storages(records)
     }
@@ -102,7 +102,7 @@ impl View<'_> {
     /// They are in the keys, so no record is decoded.
     pub fn partition_names(&self, table: TableId, range: &PartitionRange) -> Result<Vec<PartitionName>> {
         let ((start, end), skipped) = (range.keys(table), key(table, &[]).0.len());
-        self.scan_skipping(&start, &end, usize::MAX, range.skip(table), |key, _| {
+        self.scan(&start, &end, usize::MAX, range.skip(table), |key, _| {
             let values = key.0.get(skipped..).and_then(keys::texts);
             values.map(PartitionName).ok_or_else(|| Error::data("the catalog holds a damaged key"))
         })

@@ -109,22 +109,12 @@ impl View<'_> {
 
     /// The objects from `start` up to `end`, in order. `limit` counts stored ones only.
     pub(crate) fn range<T: DeserializeOwned>(&self, start: &Key, end: &Key, limit: usize) -> Result<Vec<T>> {
-        self.scan(start, end, limit, |_, bytes| decode(bytes))
+        self.scan(start, end, limit, |_| None, |_, bytes| decode(bytes))
     }
 
-    /// The same, with what `read` makes of each object's key and value.
+    /// The same, with what `read` makes of each object's key and value, and without the objects for which `skip` gives
+    /// a later key to go on from.
     pub(crate) fn scan<T>(
-        &self,
-        start: &Key,
-        end: &Key,
-        limit: usize,
-        read: impl Fn(&Key, &[u8]) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        self.scan_skipping(start, end, limit, |_| None, read)
-    }
-
-    /// The same, without the objects for which `skip` gives a later key to go on from.
-    pub(crate) fn scan_skipping<T>(
         &self,
         start: &Key,
         end: &Key,

@@ -71,16 +71,13 @@ fn page(
         return Err(Error::invalid("`filter` leaves no key for `from` and `to`"));
     }
     let range = PartitionRange { prefix, from: query.from.clone(), to: query.to.clone(), then: None };
-    let matches = |partition: &Partition| {
-        partition.name.0.iter().zip(&wanted).all(|(value, wanted)| wanted.as_ref().is_none_or(|wanted| wanted == value))
-    };
     let (limit, mut found) = (query.limit.unwrap_or(1000).clamp(1, 10_000) as usize, Vec::new());
     // One more than the page holds shows that there is a next.
     let step = (limit + 1).max(LEAST_READ);
     while found.len() <= limit {
         let read = snapshot.partition_page(&table, &range, after, step)?;
         after = read.get(step - 1).map(|last| last.name.clone());
-        found.extend(read.into_iter().filter(matches));
+        found.extend(read.into_iter().filter(|partition| partition.name.fits(&wanted)));
         if after.is_none() {
             break;
         }
