@@ -141,7 +141,12 @@ pub fn put_viewed(view: u128, buffers: &[Buffer], out: &mut Vec<u8>) {
     }
 }
 
-/// Text or BINARY, as views into the block. Bytes that are not UTF-8 are replaced in text, as Java does.
+/// Bytes that are not UTF-8 are replaced, as Java does.
+pub(crate) fn lossy(bytes: &BinaryViewArray) -> StringViewArray {
+    bytes.iter().map(|bytes| bytes.map(String::from_utf8_lossy)).collect()
+}
+
+/// Text or BINARY, as views into the block.
 pub fn strings(block: &Bytes, cells: &[Cell], ty: &HiveType) -> io::Result<ArrayRef> {
     const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]) << 32;
     let (mut views, mut gaps) = (Vec::with_capacity(cells.len()), Gaps::new(cells.len()));
@@ -168,7 +173,7 @@ pub fn strings(block: &Bytes, cells: &[Cell], ty: &HiveType) -> io::Result<Array
         // SAFETY: every value has just been found to be ASCII or UTF-8.
         #[allow(unsafe_code)]
         (_, true) => unsafe { bytes.to_string_view_unchecked() },
-        (_, false) => bytes.iter().map(|bytes| bytes.map(String::from_utf8_lossy)).collect(),
+        (_, false) => lossy(&bytes),
     };
     cast_array(&(Arc::new(texts) as _), &HiveType::String, ty, &TimeZone::default()).map_err(io::Error::other)
 }

@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, Int32Array, ListArray, StringViewArray, StructArray, new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int32Array, ListArray, StructArray, new_null_array};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
@@ -121,8 +119,7 @@ fn primitive(array: &ArrayRef, ty: &HiveType, zone: Option<&TimeZone>) -> Result
             (nanos(times), HiveType::Timestamp)
         }
         DataType::BinaryView if *ty != HiveType::Binary => {
-            let texts = array.as_binary_view().iter().map(|bytes| bytes.map(String::from_utf8_lossy));
-            (Arc::new(texts.collect::<StringViewArray>()) as _, HiveType::String)
+            (Arc::new(crate::arrays::lossy(array.as_binary_view())) as _, HiveType::String)
         }
         DataType::Utf8View if *ty != HiveType::Binary => recast(HiveType::String)?,
         DataType::Utf8View | DataType::BinaryView | DataType::FixedSizeBinary(_) => recast(HiveType::Binary)?,

@@ -9,10 +9,11 @@ use arrow::datatypes::{
 };
 use bytes::Bytes;
 use parquet::basic::Type as Physical;
-use parquet::errors::{ParquetError, Result};
+use parquet::errors::Result;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::runs::cut_short;
+use crate::arrays::lossy;
 
 /// How a column's values are stored, and the type that they are read as.
 #[derive(Clone)]
@@ -190,10 +191,10 @@ fn texts(
     if 8 * views.len() < places.len()
         || !(stored.is_ascii() || places.iter().all(starts_anew) && simdutf8::basic::from_utf8(stored).is_ok())
     {
-        return Ok(Arc::new(
-            StringViewArray::try_new(views, buffers, nulls)
-                .map_err(|_| ParquetError::General("a text is not UTF-8".to_owned()))?,
-        ));
+        return Ok(Arc::new(match StringViewArray::try_new(views.clone(), buffers.clone(), nulls.clone()) {
+            Ok(texts) => texts,
+            Err(_) => lossy(&BinaryViewArray::try_new(views, buffers, nulls)?),
+        }));
     }
     #[allow(unsafe_code)]
     // SAFETY: `take` found each value to lie within the page, and the views say where. The values are UTF-8, since all

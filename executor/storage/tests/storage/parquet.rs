@@ -177,6 +177,18 @@ fn a_damaged_file_is_read_or_named_in_an_error() {
 }
 
 #[test]
+fn bytes_of_a_text_that_are_not_utf8_are_replaced() {
+    let (folder, layout) = (tempfile::tempdir().unwrap(), compressed("s string", "NONE"));
+    let path = folder.path().join("out");
+    write(&layout, &path, &parsed(&delimited("s string", &[]), b"a\nmQm\nz\n"));
+    let mut bytes = std::fs::read(path).unwrap();
+    let at = bytes.windows(3).position(|text| text == b"mQm").unwrap();
+    bytes[at + 1] = 0xff;
+    let batches = read(&layout, &saved(folder.path(), "latin.parquet", &bytes)).unwrap();
+    assert_eq!(printed(&layout, &batches), ["a", "m\u{fffd}m", "z"]);
+}
+
+#[test]
 fn lzo_pages_are_read() {
     use parquet::column::page::{CompressedPage, Page, PageWriter};
     use parquet::file::metadata::ColumnChunkMetaData;
