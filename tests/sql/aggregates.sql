@@ -35,6 +35,12 @@ select a, b, sum(v), count(distinct v) from sets group by a, b grouping sets ((a
 --> 5	x	1	1
 --> 6	x	4	1
 
+-- With no list of keys, they are those of the sets, in order.
+select a, b, grouping__id, sum(v) from sets group by grouping sets ((b, a), a, ()) having b is null order by a;
+--> NULL	NULL	3	7
+--> 5	NULL	2	3
+--> 6	NULL	2	4
+
 select count(*) from t where false group by a;
 
 select a, b from t group by a;

@@ -252,6 +252,10 @@ impl Parser<'_> {
         } else {
             Grouping::Plain
         };
+        let keys = match &grouping {
+            Grouping::Sets(sets) if keys.is_empty() => sets.concat(),
+            _ => keys,
+        };
         Ok(GroupBy { keys, grouping })
     }
 
