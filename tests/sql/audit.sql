@@ -84,3 +84,12 @@ show changes from version 0 to 9 for table shop.orders;
 --> added	files	shop.orders/day=tue	1 file(s), 9 bytes
 show changes from version 1 to 99;
 --> FAILED: there is no version 99
+
+create table `a/b` (n int);
+select secret from `A/b`;
+--> FAILED: secret
+select secret from `a/bc`;
+--> FAILED: a/bc
+drop table `a/b` purge;
+select statement from sys.failures where statement like '%secret%';
+--> select secret from `a/bc`

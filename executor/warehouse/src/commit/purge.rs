@@ -77,7 +77,10 @@ impl Plan<'_> {
             let mut failures = log.failures(i64::MAX, usize::MAX)?;
             let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
             failures.retain(|failure| {
-                failure.text.to_lowercase().split(|c| !is_in_name(c)).any(|word| word == table.name.table)
+                let (text, name) = (failure.text.to_lowercase(), &table.name.table);
+                let is_whole =
+                    |at: usize| !text[..at].ends_with(is_in_name) && !text[at + name.len()..].starts_with(is_in_name);
+                text.match_indices(name).any(|(at, _)| is_whole(at))
             });
             log.forget_failures(&failures, true)?;
         }
