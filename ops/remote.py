@@ -104,6 +104,38 @@ def serving(command: list[str], home: Path, is_ready: Callable[[], bool]) -> Ite
             server.terminate()
 
 
+def can_write(skep: str, environment: Environment) -> bool:
+    command = [skep, "-S", "-e", "insert overwrite directory '/ready' select 1"]
+    with tempfile.TemporaryDirectory() as home:
+        done = subprocess.run(command, env={**environment, "SKEP_HOME": home}, capture_output=True, check=False)
+    return done.returncode == 0
+
+
+@contextmanager
+def s3_server(skep: str, peers: Path, port: int, folder: Path) -> Iterator[Environment]:
+    """Gives an environment whose default file system is the bucket `trial` there."""
+    endpoint = f"http://127.0.0.1:{port}"
+    site = {"fs.defaultFS": "s3a://trial", "fs.s3a.endpoint": endpoint}
+    environment = configured(folder / "s3", {"core-site.xml": site})
+    environment |= {"AWS_ACCESS_KEY_ID": "skep", "AWS_SECRET_ACCESS_KEY": "skep-secret"}
+    create = [
+        "curl",
+        "-sX",
+        "PUT",
+        "--aws-sigv4",
+        "aws:amz:us-east-1:s3",
+        "-u",
+        "skep:skep-secret",
+        f"{endpoint}/trial",
+    ]
+
+    def is_ready() -> bool:
+        return subprocess.run(create, capture_output=True, check=False).returncode == 0 and can_write(skep, environment)
+
+    with serving([str(peers / "s3"), "--port", str(port)], folder / "peers", is_ready):
+        yield environment
+
+
 class Trial:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.options, self.folder, self.skep = options, folder, str(options.bin.resolve())
@@ -114,12 +146,6 @@ class Trial:
 
     def sql(self, script: str, environment: Environment) -> str:
         return run([self.skep, "-S", "-e", script], environment)
-
-    def can_write(self, environment: Environment) -> bool:
-        command = [self.skep, "-S", "-e", "insert overwrite directory '/ready' select 1"]
-        return (
-            subprocess.run(command, env=self.with_home(environment), capture_output=True, check=False).returncode == 0
-        )
 
     def check(self, name: str, environment: Environment) -> None:
         workload = [sys.executable, str(self.options.workload / "run"), "--engine", "skep", "--bin", self.skep]
@@ -170,7 +196,7 @@ class Trial:
             files = {"core-site.xml": {"fs.defaultFS": "hdfs://service"}, "hdfs-site.xml": service}
             environment = configured(self.folder / "hdfs", files)
             command = [str(self.options.peers / "hdfs"), "--port", str(self.options.port), "server"]
-            with serving(command, self.folder / "peers", lambda: self.can_write(environment)):
+            with serving(command, self.folder / "peers", lambda: can_write(self.skep, environment)):
                 self.check("HDFS", environment)
                 self.share_with_hive(f"hdfs://{address}/both", self.with_home(environment))
 
@@ -187,29 +213,7 @@ class Trial:
         print("HDFS: Hive reads what Skep wrote, and Skep what Hive wrote")
 
     def s3(self) -> None:
-        endpoint = f"http://127.0.0.1:{self.options.port}"
-        site = {"fs.defaultFS": "s3a://trial", "fs.s3a.endpoint": endpoint}
-        environment = configured(self.folder / "s3", {"core-site.xml": site})
-        environment |= {"AWS_ACCESS_KEY_ID": "skep", "AWS_SECRET_ACCESS_KEY": "skep-secret"}
-        create = [
-            "curl",
-            "-sX",
-            "PUT",
-            "--aws-sigv4",
-            "aws:amz:us-east-1:s3",
-            "-u",
-            "skep:skep-secret",
-            f"{endpoint}/trial",
-        ]
-
-        def is_ready() -> bool:
-            return subprocess.run(create, capture_output=True, check=False).returncode == 0 and self.can_write(
-                environment
-            )
-
-        with serving(
-            [str(self.options.peers / "s3"), "--port", str(self.options.port)], self.folder / "peers", is_ready
-        ):
+        with s3_server(self.skep, self.options.peers, self.options.port, self.folder) as environment:
             self.check("S3", environment)
 
 

@@ -23,6 +23,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from timing import cpu_seconds
+
 QUEUES = {
     "default": {},
     "three": {"share": 3},
@@ -50,11 +52,6 @@ SCAN = "select count(*), sum(n) from big where s like '%77%'"
 GREEDY = "select size(collect_list(s)) from big"
 CLIENTS = 64
 SAMPLES = 300
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 @contextmanager

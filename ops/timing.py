@@ -1,4 +1,4 @@
-"""What the benchmarks share: a `skep` command that stays running, and the best of several times."""
+"""What the benchmarks share: a `skep` command that stays running, the best of several times, and a process's CPU time."""
 
 import os
 import subprocess
@@ -23,6 +23,11 @@ def best(rounds: int, work: Callable[..., T], *arguments: Any) -> tuple[float, T
 
 def least(rounds: int, work: Callable[..., object], *arguments: Any) -> float:
     return best(rounds, work, *arguments)[0]
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class Shell:

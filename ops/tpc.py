@@ -55,14 +55,17 @@ def for_duckdb(query: str) -> str:
     return re.sub(r"ORDER BY (\w+_ratio)\)", r"ORDER BY round(\1, 14))", query)
 
 
-def prepare(database: duckdb.DuckDBPyConnection, data: Path) -> str:
+def prepare(database: duckdb.DuckDBPyConnection, data: Path, copies: str | None) -> str:
     """Points DuckDB at the tables, and gives the HiveQL that does so for Skep."""
     script = ""
     for folder in sorted(file.parent for file in data.glob("*/data.parquet")):
         files = database.read_parquet(str(folder / "data.parquet"))
         files.create_view(folder.name)
         columns = ", ".join(f"{name} {TYPES.get(str(kind), kind)}" for name, kind in zip(files.columns, files.types))
-        script += f"create external table {folder.name} ({columns}) stored as parquet location 'file://{folder}';\n"
+        location = f"{copies}/{folder.name}" if copies else f"file://{folder}"
+        if copies:
+            script += f"dfs -mkdir -p {location}; dfs -put {folder}/data.parquet {location};\n"
+        script += f"create external table {folder.name} ({columns}) stored as parquet location '{location}';\n"
         script += f"analyze table {folder.name} compute statistics for columns;\n"
     return script
 
@@ -101,13 +104,14 @@ def main() -> None:
     parser.add_argument("--cache", action="store_true", help="also time Skep with its cache of columns, once warm")
     parser.add_argument("--memory", default="0", help="Skep's skep.memory.limit")
     parser.add_argument("--skew", action="store_true", help="with TPC-H, add queries 101 to 104, on a skewed key")
+    parser.add_argument("--copy-to", help="a directory, say on S3, in which Skep reads copies of the files")
     options = parser.parse_args()
 
     database = duckdb.connect(config={"default_null_order": "nulls_first_on_asc_last_on_desc"})
     database.execute("set enable_progress_bar = false")
     with tempfile.TemporaryDirectory() as scratch, Shell(options.bin, Path(scratch, "home")) as skep:
         skep.rows(f"set skep.cache.data=false; set skep.memory.limit={options.memory}")
-        skep.rows(prepare(database, options.folder.resolve()))
+        skep.rows(prepare(database, options.folder.resolve(), options.copy_to))
         queries = json.loads((options.folder / "queries.json").read_text())
         queries += enumerate(SKEWED if options.skew else [], 101)
         queries = [(number, query) for number, query in queries if number in (options.only or [number])]

@@ -91,8 +91,7 @@ impl Service {
 
     fn open_with(overrides: &[(String, String)], tidy: bool) -> Result<Arc<Self>> {
         let file_systems = site::file_systems()?;
-        let mut settings = site::settings(&file_systems)?;
-        overrides.iter().try_for_each(|(key, value)| settings.set(key, value))?;
+        let settings = site::settings(&file_systems, overrides)?;
         let home = home()?;
         let stand_in = (!tidy && !home.exists()).then(TempDir::new).transpose();
         let stand_in = stand_in.map_err(|cause| Error::io("create a folder in", &std::env::temp_dir(), cause))?;

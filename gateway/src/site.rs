@@ -31,16 +31,19 @@ pub fn with_settings(file_systems: &Config, settings: &Settings) -> Config {
     file_systems.clone().with(settings.given())
 }
 
-pub fn settings(file_systems: &Config) -> Result<Settings> {
+/// `overrides` go on top of `hive-site.xml`.
+pub fn settings(file_systems: &Config, overrides: &[(String, String)]) -> Result<Settings> {
     let mut settings = Settings::default();
     let default = file_systems.get(DEFAULT_FS.key).or(file_systems.get("fs.default.name"));
     if let Some(default) = default.filter(|default| default.starts_with("hdfs:") || default.starts_with("s3")) {
         settings.set(DEFAULT_FS.key, default)?;
     }
-    let Some(path) = directory("HIVE_CONF_DIR").map(|folder| folder.join("hive-site.xml")) else { return Ok(settings) };
-    for (name, value) in properties(&path)? {
-        settings.set(&name, &value).map_err(|error| in_file(&path, error))?;
+    if let Some(path) = directory("HIVE_CONF_DIR").map(|folder| folder.join("hive-site.xml")) {
+        for (name, value) in properties(&path)? {
+            settings.set(&name, &value).map_err(|error| in_file(&path, error))?;
+        }
     }
+    overrides.iter().try_for_each(|(key, value)| settings.set(key, value))?;
     Ok(settings)
 }
 

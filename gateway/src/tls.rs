@@ -1,19 +1,11 @@
 //! TLS: the certificate with which a server's ports speak it.
 
-use std::sync::Arc;
-
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use skep_cluster::tls_provider;
 use skep_schemas::settings::{TLS_CERTIFICATE, TLS_KEY};
 use skep_schemas::{Error, Result, Settings};
-
-/// The one that the S3 client has too. It is deprecated only for having no post-quantum key exchange.
-#[allow(deprecated)]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
 
 /// None unless the settings name a certificate.
 pub fn configuration(settings: &Settings) -> Result<Option<ServerConfig>> {
@@ -29,7 +21,7 @@ pub fn configuration(settings: &Settings) -> Result<Option<ServerConfig>> {
     // The cause could quote a line of the key.
     let private = PrivateKeyDer::from_pem_file(&key)
         .map_err(|_| Error::invalid(format!("cannot read a private key in PEM from {key}")))?;
-    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    let builder = ServerConfig::builder_with_provider(tls_provider()).with_safe_default_protocol_versions();
     let configuration = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private));
     configuration.map(Some).map_err(|cause| Error::invalid(format!("cannot use {certificate} with {key}: {cause}")))
 }
@@ -38,5 +30,5 @@ pub fn configuration(settings: &Settings) -> Result<Option<ServerConfig>> {
 pub fn client() -> ureq::tls::TlsConfig {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots = roots.iter().map(|root| ureq::tls::Certificate::from_der(root).to_owned());
-    ureq::tls::TlsConfig::builder().root_certs(roots.into()).unversioned_rustls_crypto_provider(provider()).build()
+    ureq::tls::TlsConfig::builder().root_certs(roots.into()).unversioned_rustls_crypto_provider(tls_provider()).build()
 }

@@ -95,9 +95,25 @@ impl Draft<'_> {
         if serde_json::from_slice::<Commit>(&bytes).is_err() {
             return Err(Error::limit("a type is nested too deeply for the catalog"));
         }
-        let shelved = shelves::rows(&self.view(), &commit)?;
-        self.append_bytes(&commit, &bytes)?;
-        for record in side_records.iter().chain(&text) {
+        self.append_whole(&commit, &bytes, side_records.iter().chain(&text))?;
+        Ok(commit)
+    }
+
+    /// Whether `commit` is the next of this very log.
+    pub(crate) fn leads_to(&self, commit: &Commit) -> bool {
+        commit.version.0 == self.tip.version.0 + 1 && commit.previous == self.tip.hash
+    }
+
+    /// With all that is kept beside the log and its views.
+    pub(crate) fn append_whole<'r>(
+        &mut self,
+        commit: &Commit,
+        bytes: &[u8],
+        side_records: impl Iterator<Item = &'r SideRecord>,
+    ) -> Result<()> {
+        let shelved = shelves::rows(&self.view(), commit)?;
+        self.append_bytes(commit, bytes)?;
+        for record in side_records {
             self.batch.put(Key::new(Space::Side).text(&record.digest.0), &record.stored);
         }
         for event in &commit.events {
@@ -115,7 +131,7 @@ impl Draft<'_> {
             self.batch.put(Key::new(Space::Unpublished).number(commit.version.0), commit.version.0.to_string());
             self.unpublished.push(commit.version);
         }
-        Ok(commit)
+        Ok(())
     }
 
     pub(crate) fn append_bytes(&mut self, commit: &Commit, bytes: &[u8]) -> Result<()> {

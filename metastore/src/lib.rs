@@ -26,6 +26,7 @@ mod keys;
 mod partitions;
 mod projection;
 mod shelves;
+mod shipping;
 mod sketch;
 mod verify;
 mod view;
@@ -50,6 +51,7 @@ pub use failures::Failure;
 pub use files::{DirectoryState, FileState};
 pub use partitions::{PartitionRange, Partitions, storage_digest};
 pub use shelves::{Due, Held, Shelf};
+pub use shipping::Shipped;
 pub use sketch::{Overlay, Sketch};
 pub use view::View;
 

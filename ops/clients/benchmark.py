@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import DRIVERS, HERE, HOST, free_port, java, peer, run, skep, table_of
+from timing import cpu_seconds
 
 PARTITIONS = 100_000
 # Hive 2 starts several programs for each new directory, to copy its parent's permissions.
@@ -33,11 +34,6 @@ Times = dict[str, tuple[int, float]]
 def measure(folder: Path, *arguments: object, driver: str = "2.3.10") -> Times:
     lines = table_of(java(folder, "Bench.java", *arguments, options=(), driver=driver))
     return {task: (int(count), float(seconds) / int(count)) for task, count, seconds in lines}
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def report(rival: str, ours: Times, theirs: Times, cpu: float) -> None:

@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use crate::events::Event;
 use crate::{Database, Properties, Storage, Table};
 
+/// The environment variable with which the machines of a cluster know one another. Users' programs do not get it.
+pub const CLUSTER_SECRET: &str = "SKEP_CLUSTER_SECRET";
+
 /// What stands in a secret's place.
 pub const HIDDEN: &str = "(hidden)";
 

@@ -115,6 +115,23 @@ impl SettingValue for Priority {
     }
 }
 
+/// Where statements run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ExecutionMode {
+    #[default]
+    Auto,
+    Local,
+    Cluster,
+}
+
+impl SettingValue for ExecutionMode {
+    const EXPECTED: &'static str = "auto, local or cluster";
+    fn parse(text: &str) -> Option<Self> {
+        let modes = [("auto", Self::Auto), ("local", Self::Local), ("cluster", Self::Cluster)];
+        modes.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())).map(|(_, mode)| mode)
+    }
+}
+
 macro_rules! declare {
     ($($name:ident: $ty:ty = $key:literal, $default:literal, $help:literal;)*) => {
         $(
@@ -188,6 +205,11 @@ declare! {
     REMOTE_STORE: String = "skep.remote.store", "", "The directory on HDFS or S3 in whose `.skep` files are staged and retained; by default `/user/USER`, or the bucket's root. Read at the first write there.";
     MEMORY_LIMIT: Bytes = "skep.memory.limit", "0", "The memory that a statement's operators may hold; 0 is three quarters of the machine's or its cgroup's.";
     CACHE_DATA: bool = "skep.cache.data", "true", "Keep Parquet columns that a process reads again and again, decompressed, in up to a quarter of `skep.memory.limit`.";
+    EXECUTION_MODE: ExecutionMode = "skep.execution.mode", "auto", "Where statements run: `local`, `cluster`, or with `auto`, on the cluster if there is one and they are large.";
+    CLUSTER_MIN_ROWS: i64 = "skep.cluster.min.rows", "2000000", "A statement is large if one of its steps is estimated at so many rows.";
+    CLUSTER_TASK_ROWS: i64 = "skep.cluster.task.rows", "4000000", "About how many rows each task of a very large step gets on the cluster. A lower number gives more tasks, and more files.";
+    CLUSTER_HOST: String = "skep.cluster.host", "127.0.0.1", "The address on which a server listens for executors and standbys.";
+    CLUSTER_PORT: i64 = "skep.cluster.port", "-1", "The port at which they join; -1 is none. It needs `SKEP_CLUSTER_SECRET`.";
     RESTORE_PLANS: bool = "skep.test.restore.plans", "false", "Serialise and restore every plan before it runs.";
     HTTP_HOST: String = "skep.http.host", "127.0.0.1", "The address on which the REST API listens.";
     HTTP_PORT: i64 = "skep.http.port", "8420", "The port of the REST API; -1 is none.";

@@ -50,3 +50,7 @@ select count(*) from b;
 set skep.memory.limit=1MB;
 select count(*) from (select rank() over (order by pad) as place from p) w where place > 5;
 --> FAILED: skep.memory.limit
+
+-- The rows of a DISTRIBUTE BY key reach one process.
+select count(*) from (select transform(k) using 'sort -u' as k from (select i % 3 as k from n distribute by k) d) t;
+--> 3

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use moka::sync::Cache;
 use serde::{Deserialize, Serialize};
+use skep_schemas::catalog::Location;
 use skep_schemas::{Error, Result};
 
 use crate::Remote;
@@ -54,6 +55,12 @@ impl Config {
 
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.pairs.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// The file system of a canonical location, and its path there.
+    pub fn reach(&self, location: &Location) -> Result<(Arc<dyn Remote>, String)> {
+        let (root, path) = location.0.split_at(location.root().0.len() - 1);
+        Ok((self.connect(root)?, path.to_owned()))
     }
 
     /// The file system at `hdfs://AUTHORITY` or `s3a://BUCKET`. Its connections are kept for later calls.

@@ -23,6 +23,7 @@
 mod aggregate;
 mod call;
 mod context;
+mod copies;
 mod java;
 mod kernel;
 mod memory;
@@ -38,6 +39,7 @@ mod window;
 pub use aggregate::{Aggregate, Scope, aggregate, aggregate_in, decode_aggregate, encode_aggregate};
 pub use call::call;
 pub use context::CallContext;
+pub use copies::{Copies, copy_of, with_copies};
 pub use java::{Charset, DatePattern, Groups, Regex};
 pub use kernel::{can_fail, decode, encode};
 pub use memory::{NANOS_TYPE, arrow_type, entry_fields, list_field};

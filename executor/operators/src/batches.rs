@@ -14,7 +14,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use hashbrown::HashMap;
 pub(crate) use skep_storage::BATCH_ROWS;
 
-pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// A batch that knows its length even if it has no columns.
 pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
@@ -44,7 +44,7 @@ pub(crate) fn weight(batch: &RecordBatch) -> usize {
 }
 
 /// Copies each column that keeps alive over twice the memory that it needs, and `slack` more: a few rows of a page, say.
-pub(crate) fn compact(rows: &RecordBatch, slack: usize) -> Result<RecordBatch> {
+pub fn compact(rows: &RecordBatch, slack: usize) -> Result<RecordBatch> {
     let columns = rows.columns().iter().map(|column| compact_column(column, slack));
     batch(rows.schema_ref(), columns.collect::<Result<_>>()?, rows.num_rows())
 }

@@ -14,10 +14,12 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 
 use crate::{IntoEngine, Operator, OperatorExec};
 
-/// Serialises `plan` and reads it back, as an executor on another machine would.
-pub fn restore(plan: Arc<dyn ExecutionPlan>, context: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
-    let bytes = bytes::physical_plan_to_bytes_with_extension_codec(plan, &Codec)?;
-    bytes::physical_plan_from_bytes_with_extension_codec(&bytes, context, &Codec)
+pub fn encode(plan: Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {
+    bytes::physical_plan_to_bytes_with_extension_codec(plan, &Codec).map(Vec::from)
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Arc<dyn ExecutionPlan>> {
+    bytes::physical_plan_from_bytes_with_extension_codec(bytes, &TaskContext::default(), &Codec)
 }
 
 pub(crate) fn malformed(cause: impl std::fmt::Display) -> DataFusionError {
@@ -48,7 +50,10 @@ impl PhysicalExtensionCodec for Codec {
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (operator, Columns(schema)): (Operator, _) = serde_json::from_slice(buffer).map_err(malformed)?;
+        let (mut operator, Columns(schema)): (Operator, _) = serde_json::from_slice(buffer).map_err(malformed)?;
+        if let Operator::Transform(transform) = &mut operator {
+            transform.files.iter_mut().for_each(|file| *file = skep_functions::copy_of(file));
+        }
         Ok(OperatorExec::plan(operator, inputs.to_vec(), schema))
     }
 
@@ -115,20 +120,18 @@ pub(crate) mod expression {
     use datafusion::physical_plan::projection::ProjectionExec;
     use serde::{Deserialize, Deserializer, Serializer, de, ser};
 
-    use super::{Arc, Codec, SchemaRef, TaskContext, bytes};
+    use super::{Arc, SchemaRef, decode, encode};
 
     type Bound = (SchemaRef, Arc<dyn PhysicalExpr>);
 
     pub fn serialize<S: Serializer>((schema, expr): &Bound, serializer: S) -> Result<S::Ok, S::Error> {
         let plan = ProjectionExec::try_new([(expr.clone(), String::new())], Arc::new(EmptyExec::new(schema.clone())));
-        let bytes = plan.and_then(|plan| bytes::physical_plan_to_bytes_with_extension_codec(Arc::new(plan), &Codec));
+        let bytes = plan.and_then(|plan| encode(Arc::new(plan)));
         serializer.serialize_bytes(&bytes.map_err(ser::Error::custom)?)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bound, D::Error> {
-        let bytes = Vec::<u8>::deserialize(deserializer)?;
-        let plan = bytes::physical_plan_from_bytes_with_extension_codec(&bytes, &TaskContext::default(), &Codec);
-        let plan = plan.map_err(de::Error::custom)?;
+        let plan = decode(&Vec::<u8>::deserialize(deserializer)?).map_err(de::Error::custom)?;
         let bound = |it: &ProjectionExec| Some((it.input().schema(), it.expr().first()?.expr.clone()));
         plan.downcast_ref().and_then(bound).ok_or_else(|| de::Error::custom("an expression is lost"))
     }

@@ -25,7 +25,7 @@ impl<T, E: Into<DataFusionError>> IntoSkep<T> for Result<T, E> {
     }
 }
 
-fn translate(error: &DataFusionError) -> Error {
+pub fn translate(error: &DataFusionError) -> Error {
     let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
     if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();

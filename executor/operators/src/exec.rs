@@ -21,13 +21,15 @@ use serde::{Deserialize, Serialize};
 use crate::batches::{self, Batches};
 use crate::task::{Gauge, Task};
 use crate::{
-    Execution, aggregate, checks, distinct, expand, gather, generate, join, scan, share, sort, transform, window, write,
+    Execution, aggregate, checks, distinct, expand, gather, generate, input, join, scan, share, sort, transform,
+    window, write,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operator {
     Scan(scan::Scan),
-    /// The input's partitions, one after another.
+    Input(input::Input),
+    /// The inputs' partitions, one after another.
     Gather,
     /// The first input's rows, or if it has none, the second's. Each has one partition.
     OrElse,
@@ -56,7 +58,11 @@ pub struct OperatorExec {
     inputs: Vec<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    pub gauge: Arc<Gauge>,
+    pub(crate) gauge: Arc<Gauge>,
+}
+
+pub(crate) fn partitions_of(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    plan.properties().partitioning.partition_count()
 }
 
 impl OperatorExec {
@@ -69,11 +75,10 @@ impl OperatorExec {
         let partitions = match (&*operator, inputs.first()) {
             (Operator::Scan(scan), _) => scan.tasks.len(),
             (Operator::Share(share), _) => share.partitions,
-            (Operator::Gather | Operator::Write(_), _) | (_, None) => 1,
-            (Operator::Join(_), _) => {
-                inputs.last().map_or(1, |probe| probe.properties().partitioning.partition_count())
-            }
-            (_, Some(input)) => input.properties().partitioning.partition_count(),
+            (Operator::Input(input), _) => input.partitions.len(),
+            (Operator::Gather | Operator::Write(write::Write { is_apart: false, .. }), _) | (_, None) => 1,
+            (Operator::Join(_), _) => inputs.last().map_or(1, partitions_of),
+            (_, Some(input)) => partitions_of(input),
         };
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),
@@ -90,16 +95,8 @@ impl OperatorExec {
         })
     }
 
-    /// For a scan, the bytes of its files that it has read or passed over, and all of them.
-    pub fn scanned(&self) -> Option<(u64, u64)> {
-        let Operator::Scan(scan) = &*self.operator else { return None };
-        Some((self.gauge.scanned_bytes.load(std::sync::atomic::Ordering::Relaxed), scan.bytes()))
-    }
-
-    /// For a scan, how many files it has not opened: by the planner's choice, and so far by that of its joins.
-    pub fn skipped_files(&self) -> Option<usize> {
-        let Operator::Scan(scan) = &*self.operator else { return None };
-        Some(scan.files_skipped + self.gauge.skipped_files.load(std::sync::atomic::Ordering::Relaxed))
+    pub fn operator_of(plan: &dyn ExecutionPlan) -> Option<&Operator> {
+        plan.downcast_ref::<Self>().map(|exec| &*exec.operator)
     }
 
     fn start(&self, number: usize, context: Arc<TaskContext>) -> Result<Batches> {
@@ -111,7 +108,8 @@ impl OperatorExec {
             (Operator::Sort(sort), [input]) => Ok(sort.start(open(input)?.boxed(), schema, task)),
             (Operator::Join(join), [build, probe]) => join.start([build, probe], schema, task),
             (Operator::Aggregate(aggregate), [input]) => aggregate.start(open(input)?.boxed(), schema, task),
-            (Operator::Gather, [input]) => gather::in_order(input, &task.context),
+            (Operator::Input(input), []) => input.start(schema, &task),
+            (Operator::Gather, inputs) => gather::in_order(inputs, &task.context),
             (Operator::OrElse, [first, second]) => Ok(gather::or_else(open(first)?, open(second)?)),
             (Operator::Pause(rows), [input]) => Ok(batches::cut(open(input)?, *rows)),
             (Operator::Generate(generate), [input]) => Ok(generate.start(open(input)?, schema)),
@@ -151,6 +149,7 @@ impl ExecutionPlan for OperatorExec {
     fn name(&self) -> &str {
         match *self.operator {
             Operator::Scan(_) => "Scan",
+            Operator::Input(_) => "Input",
             Operator::Gather => "Gather",
             Operator::OrElse => "OrElse",
             Operator::Pause(_) => "Pause",

@@ -9,13 +9,15 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
 use crate::batches::Batches;
+use crate::exec::partitions_of;
 
 /// How many batches a partition may compute before its turn comes.
 const LOOKAHEAD: usize = 16;
 
-pub(crate) fn in_order(input: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result<Batches> {
+pub(crate) fn in_order(inputs: &[Arc<dyn ExecutionPlan>], context: &Arc<TaskContext>) -> Result<Batches> {
     let mut partitions = Vec::new();
-    for partition in 0..input.properties().partitioning.partition_count() {
+    let all = inputs.iter().flat_map(|input| (0..partitions_of(input)).map(move |partition| (input, partition)));
+    for (input, partition) in all {
         let mut batches = input.execute(partition, context.clone())?;
         let mut ahead = RecordBatchReceiverStream::builder(input.schema(), LOOKAHEAD);
         let sender = ahead.tx();

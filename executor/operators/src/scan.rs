@@ -1,6 +1,7 @@
 //! Reads a table's files, and adds what is not in them: partition values and virtual columns.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -31,6 +32,8 @@ pub struct Scan {
     pub columns: Arc<Vec<(Source, HiveType)>>,
     /// For each partition of the plan, what it reads, in order.
     pub tasks: Arc<Vec<Vec<Piece>>>,
+    /// How many pieces come before these, in the tasks of other executors.
+    pub pieces_before: usize,
     /// Whether each task instead takes the next piece that none has, which keeps all cores busy to the end.
     pub in_any_order: bool,
     pub zone: TimeZone,
@@ -82,7 +85,23 @@ pub fn key_value(text: &str, ty: &HiveType) -> skep_schemas::Result<ScalarValue>
 }
 
 impl Scan {
-    pub(crate) fn bytes(&self) -> u64 {
+    fn first_piece(&self, task: usize) -> usize {
+        self.pieces_before + self.tasks[..task].iter().map(Vec::len).sum::<usize>()
+    }
+
+    /// One of its tasks, for an executor that reaches remote files as it would those of `home`.
+    pub(crate) fn only(&self, task: usize, home: &Path) -> Self {
+        let mut pieces = self.tasks[task].clone();
+        for piece in &mut pieces {
+            if let skep_storage::Source::Remote(file) = &mut piece.split.file.path {
+                Arc::make_mut(file).home = home.to_owned();
+            }
+        }
+        let pieces_before = self.first_piece(task);
+        Self { tasks: Arc::new(vec![pieces]), pieces_before, in_any_order: false, ..self.clone() }
+    }
+
+    pub fn bytes(&self) -> u64 {
         self.tasks.iter().flatten().map(|piece| piece.split.end - piece.split.start).sum()
     }
 
@@ -94,11 +113,12 @@ impl Scan {
             false => (task.number..task.number + 1, Arc::default()),
         };
         Ok(produced(move |out| async move {
-            let filters =
-                Vec::from_iter(scan.filters.iter().filter_map(|(column, id)| Some((*column, execution.filter(*id)?))));
+            let filters = Vec::from_iter(
+                scan.filters.iter().filter_map(|(column, id)| Some((*column, execution.builds.filter(*id)?))),
+            );
             let (mut sieve, mut pieces, mut skipped) = (Sieve::new(&scan.free, &scan.ordered), Vec::new(), Vec::new());
             filters.iter().for_each(|(column, filter)| sieve.add(*column, filter.clone()));
-            let first = scan.tasks[..own.start].iter().map(Vec::len).sum();
+            let first = scan.first_piece(own.start);
             for (number, piece) in (first..).zip(scan.tasks[own].iter().flatten()) {
                 match scan.may_match(piece, &filters)? {
                     true => pieces.push((number, piece)),

@@ -16,7 +16,7 @@ use crate::Execution;
 
 /// What all the tasks of an operator have used.
 #[derive(Debug, Default)]
-pub struct Gauge {
+pub(crate) struct Gauge {
     nanos: AtomicI64,
     held: AtomicUsize,
     pub peak_bytes: AtomicUsize,
@@ -62,7 +62,7 @@ impl Task {
     }
 
     pub fn open_all(&self, input: &Arc<dyn ExecutionPlan>) -> Result<Vec<SendableRecordBatchStream>> {
-        (0..input.properties().partitioning.partition_count()).map(|partition| self.open(input, partition)).collect()
+        (0..crate::exec::partitions_of(input)).map(|partition| self.open(input, partition)).collect()
     }
 
     /// For work of the operator's that is spawned.

@@ -74,6 +74,7 @@ impl Transform {
         let path = std::env::join_paths(std::env::split_paths(&path).chain([folder.to_owned()])).unwrap_or(path);
         let mut command = tokio::process::Command::new(program);
         command.args(arguments).envs(self.environment.iter().cloned()).env("PATH", path).current_dir(folder);
+        command.env_remove(skep_schemas::secrets::CLUSTER_SECRET);
         let child = command.stdin(stdin).stdout(stdout).stderr(Stdio::inherit()).kill_on_drop(true).status();
         let status = child
             .await

@@ -17,11 +17,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_functions::scalar_to_text;
-use skep_schemas::catalog::FileId;
+use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::partition::DEFAULT_PARTITION;
 use skep_schemas::statistics::FileStatistics;
 use skep_schemas::{Error, HiveType, settings};
-use skep_storage::{FileWriter, Layout, PartWriter};
+use skep_storage::{FileWriter, Layout, PartWriter, Stamp};
 
 use crate::batches::{BATCH_ROWS, Batches, Held};
 use crate::codec::malformed;
@@ -49,6 +49,8 @@ pub struct Write {
     pub dynamic: Vec<HiveType>,
     pub numbered: bool,
     pub max_partitions: usize,
+    /// Whether each task of a cluster writes files of its own, and gives a row.
+    pub is_apart: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,11 +68,18 @@ pub struct WrittenFile {
     pub number: u32,
     pub path: PathBuf,
     pub statistics: FileStatistics,
+    /// Set if an executor has put it on HDFS or S3 instead.
+    pub sent: Option<(Location, Stamp)>,
 }
 
 impl Written {
     pub fn schema() -> SchemaRef {
         Arc::new(Schema::new(vec![Field::new("written", DataType::Binary, true)]))
+    }
+
+    pub fn encode(&self) -> Result<RecordBatch> {
+        let bytes = postcard::to_vec(self).map_err(malformed)?;
+        batch(&Self::schema(), vec![Arc::new(BinaryArray::from_vec(vec![&bytes]))], 1)
     }
 
     pub fn decode(batch: &RecordBatch) -> Result<Self> {
@@ -90,7 +99,7 @@ struct Files {
 impl Write {
     pub(crate) fn start(&self, input: &Arc<dyn ExecutionPlan>, task: &Task) -> Result<Batches> {
         let files =
-            Arc::new(Files { write: self.clone(), directory: task.execution.scratch.clone(), open: Mutex::default() });
+            Arc::new(Files { write: self.clone(), directory: task.execution.output.clone(), open: Mutex::default() });
         let mut feeders = JoinSet::new();
         let inputs = task.open_all(input)?;
         let task = task.among(inputs.len());
@@ -101,17 +110,20 @@ impl Write {
             while let Some(fed) = feeders.join_next().await {
                 fed.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))??;
             }
-            let bytes = postcard::to_vec(&files.finish().engine()?).map_err(malformed)?;
-            batch(&Written::schema(), vec![Arc::new(BinaryArray::from_vec(vec![&bytes]))], 1)
+            files.finish().engine()?.encode()
         };
         Ok(stream::once(written).boxed())
     }
 }
 
+pub fn too_many_partitions(most: usize) -> Error {
+    let error = Error::limit(format!("the insert writes more than {most} partitions"));
+    error.hint(format!("raise {}", settings::MAX_DYNAMIC_PARTITIONS.key))
+}
+
 impl Files {
     fn too_many<T>(&self) -> Result<T> {
-        let error = Error::limit(format!("the insert writes more than {} partitions", self.write.max_partitions));
-        Err(error.hint(format!("raise {}", settings::MAX_DYNAMIC_PARTITIONS.key))).engine()
+        Err(too_many_partitions(self.write.max_partitions)).engine()
     }
 
     /// The file that `row` belongs in.
@@ -167,7 +179,8 @@ impl Files {
         let mut files = Vec::new();
         for (values, numbered) in std::mem::take(&mut *self.open.lock()) {
             for (number, (path, file)) in numbered {
-                files.push(WrittenFile { values: values.clone(), number, path, statistics: file.finish()? });
+                let statistics = file.finish()?;
+                files.push(WrittenFile { values: values.clone(), number, path, statistics, sent: None });
             }
         }
         Ok(Written { destination: self.write.destination, files })

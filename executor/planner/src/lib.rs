@@ -3,6 +3,7 @@
 //! ```text
 //! bind       names -> slots, Hive's types -> explicit casts, subqueries -> joins
 //! optimize   conditions down to the scans, unused slots out, partitions chosen, joins ordered by cost
+//! place      here, or on a cluster
 //! lower      logical nodes -> DataFusion's operators and Skep's
 //! ```
 //!
@@ -17,6 +18,7 @@ mod expressions;
 mod key_ranges;
 mod lower;
 mod optimize;
+mod placement;
 mod plan;
 mod scan;
 mod slots;
@@ -24,6 +26,7 @@ mod slots;
 pub use bind::{Destination, Modification, Planned, Planner, Rows, Target, arrays_of};
 pub use definitions::{Definitions, Macro};
 pub use deltas::{delta_root, may_have_deltas, read_only};
+pub use placement::{Cluster, Distribution, Offer};
 
 /// The stack that planning and running the most deeply nested statement may need.
 pub const MAX_STACK: usize = 512 << 20;

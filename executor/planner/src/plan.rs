@@ -100,6 +100,8 @@ pub enum Node {
         script: Box<transform::Transform>,
         arguments: Vec<Slot>,
         results: Vec<Slot>,
+        /// Whether one process gets all the rows, so that those of a DISTRIBUTE BY key meet.
+        is_reducer: bool,
     },
     /// The root of a query.
     Return(Vec<Slot>),

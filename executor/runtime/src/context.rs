@@ -143,6 +143,7 @@ impl<'a> Context<'a> {
 
     pub fn planner(&self) -> Planner<'_> {
         Planner::new(&self.snapshot, &self.session.settings, &self.session.definitions, &self.call)
+            .with_cluster(self.session)
     }
 
     /// An empty change, made after the statement has read all that it reads.
@@ -162,7 +163,8 @@ impl<'a> Context<'a> {
     /// The statement's one commit.
     pub fn commit(&mut self, mut change: Change) -> Result<()> {
         crate::commands::deltas::check_writes(self, change.operations_mut())?;
-        change.operations_mut().iter_mut().try_for_each(crate::commands::indexes::add_filters)?;
+        let paths = self.session.warehouse.paths();
+        change.operations_mut().iter_mut().try_for_each(|it| crate::commands::indexes::add_filters(paths, it))?;
         self.check_cancelled()?;
         let start = SystemTime::now();
         let committed = self.session.warehouse.commit(change)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 use skep_hiveql::ast::{self, Ident, Insert, Query, TableTarget};
 use skep_operators::IntoSkep;
-use skep_operators::write::{Written, WrittenFile};
+use skep_operators::write::{Written, WrittenFile, too_many_partitions};
 use skep_planner::{Destination, Planned, Rows, Target};
 use skep_schemas::access::Privilege;
 use skep_schemas::catalog::Location;
@@ -34,7 +34,9 @@ pub struct Delivery {
     place: Place,
     layout: Layout,
     /// How many files each partition must have, for buckets and reducers.
-    pub numbered: Option<u32>,
+    numbered: Option<u32>,
+    /// Whether those that get no rows are written too.
+    pub fills_gaps: bool,
 }
 
 pub enum Place {
@@ -45,9 +47,15 @@ pub enum Place {
 impl Place {
     pub fn with(self, context: &Context, rows: Rows, layout: Layout) -> Result<(Delivery, Destination)> {
         let layout = layout.compressed_as(&context.session.settings)?;
-        let target = if let Self::Table(target, _) = &self { Some(target.clone()) } else { None };
-        let destination = Destination { rows, layout: layout.clone(), target };
-        Ok((Delivery { place: self, layout, numbered: destination.numbered_files() }, destination))
+        let (target, near) = match &self {
+            Self::Table(target, _) => {
+                (Some(target.clone()), target.table.location.as_ref().filter(|_| !target.table.temporary))
+            }
+            Self::Directory(location) => (None, Some(location)),
+        };
+        let remote = near.filter(|near| near.is_remote()).cloned();
+        let destination = Destination { rows, layout: layout.clone(), target, remote };
+        Ok((Delivery { place: self, layout, numbered: destination.numbered_files(), fills_gaps: true }, destination))
     }
 }
 
@@ -255,10 +263,10 @@ struct Staged {
 impl Staged {
     fn run(context: &mut Context, deliveries: Vec<Delivery>, planned: Planned, before: Vec<Operation>) -> Result<Self> {
         context.repeatable &= !planned.runs_programs;
-        let mut written = BTreeMap::new();
-        let scratch = query::execute(context, planned.roots, |batch, _| {
+        let mut written = BTreeMap::<_, Vec<_>>::new();
+        let (scratch, _) = query::execute(context, planned, |batch, _| {
             let Written { destination, files } = Written::decode(&batch).skep()?;
-            written.insert(destination, files);
+            written.entry(destination).or_default().extend(files);
             Ok(())
         })?;
         Ok(Self { deliveries, before, written, scratch })
@@ -274,14 +282,14 @@ fn commit(context: &mut Context, staged: Vec<Staged>) -> Result<()> {
 }
 
 fn deliver(context: &Context, staged: Staged, change: &mut Change) -> Result<Scratch> {
-    let Staged { deliveries, before, written, scratch } = staged;
+    let Staged { deliveries, before, mut written, scratch } = staged;
     let mut touched = BTreeMap::new();
     before.into_iter().for_each(|operation| change.push(operation));
-    for (delivery, files) in deliveries.iter().zip(written.into_values().chain(std::iter::repeat_with(Vec::new))) {
-        let mut partitions: BTreeMap<Vec<String>, BTreeMap<u32, NewFile>> = BTreeMap::new();
-        for file in files {
-            let new = NewFile { statistics: Some(file.statistics), ..delivery.file(file.path, file.number) };
-            partitions.entry(file.values).or_default().insert(file.number, new);
+    for (index, delivery) in deliveries.iter().enumerate() {
+        let mut partitions = delivery.by_partition(written.remove(&index).unwrap_or_default());
+        let most = context.session.settings.get(&settings::MAX_DYNAMIC_PARTITIONS).max(1) as usize;
+        if partitions.len() > most {
+            return Err(too_many_partitions(most));
         }
         match &delivery.place {
             Place::Directory(location) => {
@@ -326,16 +334,27 @@ impl Delivery {
         NewFile::new(path, format!("{number:06}_0{}", self.layout.extension()))
     }
 
-    /// Adds the empty files that Hive leaves in an overwritten place: other engines find a bucket by counting files.
-    fn complete(&self, mut files: BTreeMap<u32, NewFile>, overwrite: bool, scratch: &Scratch) -> Result<Vec<NewFile>> {
-        let wanted = if overwrite || !files.is_empty() { self.numbered.unwrap_or(1) } else { 0 };
-        for number in 0..wanted {
-            if let std::collections::btree_map::Entry::Vacant(missing) = files.entry(number) {
-                let path = scratch.new_file();
-                let statistics = Some(self.layout.create(&path)?.finish()?);
-                missing.insert(NewFile { statistics, ..self.file(path, number) });
-            }
+    /// Where rows have no numbers, each task of a cluster has written a file 0, and they are numbered in its order.
+    fn by_partition(&self, files: Vec<WrittenFile>) -> BTreeMap<Vec<String>, Vec<(u32, NewFile)>> {
+        let mut partitions = BTreeMap::<_, Vec<_>>::new();
+        for WrittenFile { values, number, path, statistics, sent } in files {
+            let partition = partitions.entry(values).or_default();
+            let number = if self.numbered.is_some() { number } else { partition.len() as u32 };
+            partition.push((number, NewFile { statistics: Some(statistics), sent, ..self.file(path, number) }));
         }
-        Ok(files.into_values().collect())
+        partitions
+    }
+
+    /// Adds the empty files that Hive leaves in an overwritten place: other engines find a bucket by counting files.
+    fn complete(&self, mut files: Vec<(u32, NewFile)>, overwrite: bool, scratch: &Scratch) -> Result<Vec<NewFile>> {
+        let wanted = if self.fills_gaps && (overwrite || !files.is_empty()) { self.numbered.unwrap_or(1) } else { 0 };
+        let written = HashSet::<u32>::from_iter(files.iter().map(|(number, _)| *number));
+        for number in (0..wanted).filter(|number| !written.contains(number)) {
+            let path = scratch.new_file();
+            let statistics = Some(self.layout.create(&path)?.finish()?);
+            files.push((number, NewFile { statistics, ..self.file(path, number) }));
+        }
+        files.sort_by_key(|(number, _)| *number);
+        Ok(files.into_iter().map(|(_, file)| file).collect())
     }
 }

@@ -24,7 +24,7 @@ use skep_schemas::{ErrorKind, Result, Version};
 
 pub use access::Doorkeeper;
 pub use context::{Output, Request, Session};
-pub use executors::memory_limit;
+pub use executors::{memory_limit, work};
 pub use queues::{Layout, Queues, Shares, Usage};
 pub use show::dump;
 pub use skep_planner::MAX_STACK as STATEMENT_STACK;

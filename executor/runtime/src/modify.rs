@@ -60,7 +60,7 @@ fn run(context: &mut Context, change: &Modification) -> Result<()> {
     if let Some(files) = planner.affected_files(change)? {
         let planned = planner.select(files)?;
         context.repeatable &= !planned.runs_programs;
-        query::execute(context, planned.roots, |batch, _| {
+        query::execute(context, planned, |batch, _| {
             affected.extend(batch.column(0).as_string_view().iter().flatten().map(str::to_owned));
             Ok(())
         })?;
@@ -84,7 +84,7 @@ fn run(context: &mut Context, change: &Modification) -> Result<()> {
     let deliveries = rows.into_iter().flatten().map(|rows| place().with(context, rows, insert::layout_of(table)));
     let (mut deliveries, destinations) = deliveries.collect::<Result<(Vec<_>, Vec<_>)>>()?;
     // The buckets that get no rows keep their files, and need no empty ones.
-    deliveries.iter_mut().for_each(|delivery| delivery.numbered = Some(0));
+    deliveries.iter_mut().for_each(|delivery| delivery.fills_gaps = false);
     let planned = planner.write(destinations)?;
     // To the commit, an update is files removed and added, which take other privileges than it does.
     context.snapshot = context.snapshot.unrestricted();

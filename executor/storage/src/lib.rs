@@ -41,7 +41,7 @@ pub use filters::{has_filter, may_contain};
 pub use layout::{Checked, Layout, check_definition};
 pub use orc::{AcidFile, is_acid};
 pub use parquet::allow_cache;
-pub use skep_filesystem::{FileStream, OpenFile, Source};
+pub use skep_filesystem::{FileStream, OpenFile, RemoteFile, Source, Stamp};
 pub use split::{Batches, ColumnRange, DataFile, Split};
 pub use statistics::estimate_distinct;
 pub use strays::Strays;

@@ -7,12 +7,17 @@ use parking_lot::Mutex;
 pub struct Strays(Mutex<(u64, String)>);
 
 impl Strays {
-    pub(crate) fn add(&self, count: u64, example: impl FnOnce() -> String) {
+    pub fn add(&self, count: u64, example: impl FnOnce() -> String) {
         let mut seen = self.0.lock();
         if seen.0 == 0 {
             seen.1 = example();
         }
         seen.0 += count;
+    }
+
+    /// How many there were, and the first.
+    pub fn seen(&self) -> (u64, String) {
+        self.0.lock().clone()
     }
 
     pub fn warning(&self) -> Option<String> {

@@ -68,11 +68,13 @@ pub struct NewFile {
     pub name: String,
     #[serde(with = "crate::sharing::packed")]
     pub statistics: Option<FileStatistics>,
+    /// Set while it is not at `path`, but where an executor put it: in a [`crate::Scratch::remote_folder`].
+    pub sent: Option<(Location, Stamp)>,
 }
 
 impl NewFile {
     pub fn new(path: PathBuf, name: impl Into<String>) -> Self {
-        Self { path, name: name.into(), statistics: None }
+        Self { path, name: name.into(), statistics: None, sent: None }
     }
 }
 
@@ -267,13 +269,13 @@ impl Change {
         self.push(Operation::WriteDirectory { directory, mode: WriteMode::Overwrite, files });
     }
 
-    pub(crate) fn staged_files(&self) -> Vec<PathBuf> {
+    pub(crate) fn staged(&self) -> Vec<&NewFile> {
         let files = self.operations.iter().flat_map(|operation| match operation {
             Operation::Write { partitions, .. } => partitions.iter().flat_map(|(_, files)| files).collect(),
             Operation::WriteDirectory { files, .. } => files.iter().collect(),
             _ => Vec::new(),
         });
-        files.map(|file| file.path.clone()).collect()
+        files.collect()
     }
 
     pub(crate) fn new_files(&mut self) -> impl Iterator<Item = &mut NewFile> {

@@ -11,7 +11,7 @@ use skep_schemas::{Database, Error, PartitionName, Result, Table, TableName, Ver
 
 use crate::access::Placed;
 use crate::sharing::Packed;
-use crate::{Change, Committed, Config, Options, Paths, Source, commit, retention};
+use crate::{Change, Committed, Config, Options, Paths, Source, commit, retention, standby};
 
 /// Its thread gets the outcome, or else None if it is to be the next leader.
 type Waiting = (Change, Config, mpsc::Sender<Option<Result<Committed>>>);
@@ -101,8 +101,10 @@ impl Holder {
     pub(crate) fn open_to_write(paths: &Paths, options: &Options) -> Result<Self> {
         let holder = Self::new(Metastore::open(&paths.catalog())?, paths, options);
         // What cannot be published is read from the log, and tried again with each commit.
-        commit::publish(&holder, Vec::new());
-        retention::clean_up(&holder, 0);
+        if standby::check_may_write(&holder.hasty().paths).is_ok() {
+            commit::publish(&holder, Vec::new());
+            retention::clean_up(&holder, 0);
+        }
         Ok(holder)
     }
 
@@ -145,14 +147,20 @@ impl Holder {
         }
         let (_leader, _writer) = (Leader(&self.line), self.writer.lock());
         let waiting = std::mem::take(&mut self.line.lock().waiting);
+        let mut may_write = true;
         for group in
             waiting.chunk_by(|(a, ours, _), (b, theirs, _)| !a.goes_alone() && !b.goes_alone() && ours == theirs)
         {
             let holder = self.with_config(group[0].1.clone());
-            let outcomes = commit::group(&holder, &group.iter().map(|(change, ..)| change).collect::<Vec<_>>());
+            let outcomes = match standby::check_may_write(&holder.paths).inspect_err(|_| may_write = false) {
+                Ok(()) => commit::group(&holder, &group.iter().map(|(change, ..)| change).collect::<Vec<_>>()),
+                Err(refusal) => vec![Err(refusal); group.len()],
+            };
             group.iter().zip(outcomes).for_each(|((.., sender), outcome)| drop(sender.send(Some(outcome))));
         }
-        retention::clean_up(self, waiting.iter().map(|(change, ..)| change.staged_files().len()).sum());
+        if may_write {
+            retention::clean_up(self, waiting.iter().map(|(change, ..)| change.staged().len()).sum());
+        }
         receiver.try_recv().ok().flatten().ok_or_else(lost)?
     }
 

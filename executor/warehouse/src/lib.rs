@@ -32,8 +32,10 @@ mod remote;
 mod results;
 mod retention;
 mod scratch;
+mod sent;
 mod sharing;
 mod snapshot;
+mod standby;
 mod store;
 mod transaction;
 mod upkeep;
@@ -59,9 +61,10 @@ pub use results::{Sources, rows_file};
 pub use retention::retention_of;
 pub use scratch::Scratch;
 pub use sharing::Packed;
-pub use skep_filesystem::{Config, Kind, Source, Stamp, Status, side_by_side};
+pub use skep_filesystem::{Config, Kind, RemoteFile, Source, Stamp, Status, side_by_side};
 pub use skep_metastore::PartitionRange;
 pub use snapshot::{DataFile, Snapshot};
+pub use standby::{Promotion, Pull, Shipment, enlist, primary_of};
 
 use crate::sharing::Catalog;
 use crate::transaction::Transaction;
@@ -171,9 +174,13 @@ impl Warehouse {
     }
 
     fn commit_now(&self, mut change: Change) -> Result<Committed> {
+        if !change.operations.is_empty() {
+            standby::check_not_standby(self.paths())?;
+        }
         change.uploads = self.catalog.upload(&change)?;
-        let local = change.staged_files().into_iter().filter(|path| !change.uploads.contains_key(path));
-        disk::sync_all(self.catalog.disk(), local.collect())?;
+        let local = Vec::from_iter(change.staged().into_iter().filter(|file| !change.uploads.contains_key(&file.path)));
+        sent::fetch_all(self.paths(), local.clone())?;
+        disk::sync_all(self.catalog.disk(), local.iter().map(|file| file.path.clone()).collect())?;
         let (has_purged, uploads) =
             (change.purges(), Vec::from_iter(change.uploads.values().map(|it| it.place.clone())));
         let committed = self.catalog.commit(change).inspect_err(|error| {
@@ -196,6 +203,11 @@ impl Warehouse {
         // Hadoop makes what it fetches for a job executable.
         let copied = copied.and_then(|()| std::fs::set_permissions(&path, PermissionsExt::from_mode(0o700)));
         copied.map(|()| path).map_err(|cause| Error::io("add", location.0.as_ref(), cause))
+    }
+
+    /// The places where a remote file may be by now.
+    pub fn trail(&self, file: RemoteFile) -> Result<Vec<Location>> {
+        self.catalog.trail(file)
     }
 
     /// A new directory for a temporary table.

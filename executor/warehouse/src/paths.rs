@@ -13,6 +13,7 @@ use skep_schemas::settings::DEFAULT_FS;
 use skep_schemas::{Error, Result, Settings};
 
 use crate::disk::{self, Disk};
+use crate::standby::ROLE;
 
 const DFS: &str = "dfs:";
 const FILE: &str = "file:";
@@ -61,7 +62,7 @@ impl Paths {
         Self { config: Arc::new(config.into()), ..self.clone() }
     }
 
-    pub(crate) fn config(&self) -> Config {
+    pub fn config(&self) -> Config {
         self.config.read().clone()
     }
 
@@ -172,10 +173,8 @@ impl Paths {
         if !location.is_remote() {
             return self.path(location).map(Place::Local);
         }
-        let location = self.canonical(location)?;
-        let root = location.root();
-        let (root, path) = location.0.split_at(root.0.len() - 1);
-        Ok(Place::Remote(self.config().connect(root)?, path.to_owned()))
+        let (remote, path) = self.config().reach(&self.canonical(location)?)?;
+        Ok(Place::Remote(remote, path))
     }
 
     /// Makes a call to the file system of a remote location. An error says that it cannot `action` that.
@@ -270,12 +269,12 @@ impl Paths {
             return if location.0.split('/').any(|name| name == REMOTE_STATE) { Err(refusal()) } else { Ok(()) };
         }
         let path = real_path(&self.path(location)?);
-        let is_internal = |name: &&str| path.starts_with(self.home.join(name));
+        let is_internal = |name: &&str| path.starts_with(real_path(&self.home.join(name)));
         let is_temporary_table = self.state != self.home && path.starts_with(self.state.join("tables"));
         let is_upload = path.parent().and_then(Path::parent) == Some(&self.home.join("requests"));
         if !is_temporary_table
             && !is_upload
-            && ["catalog", "store", "run", "scratch", "requests", "token"].iter().any(is_internal)
+            && ["catalog", "store", "run", "scratch", "requests", "token", ROLE].iter().any(is_internal)
         {
             return Err(refusal());
         }

@@ -18,7 +18,7 @@ use crate::holder::{At, Holder};
 use crate::past::lost;
 use crate::paths::{Place, REMOTE_STATE};
 use crate::sharing::Catalog;
-use crate::{Change, Disk, Lister, LocalDisk, Operation, Options, Paths, now, store};
+use crate::{Change, Disk, Lister, LocalDisk, NewFile, Operation, Options, Paths, now, sent, store};
 
 /// A staged file that is in a remote store already.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,25 +68,44 @@ pub(crate) fn kept(paths: &Paths, near: &Location, id: FileId) -> Result<Option<
 
 /// The same, but it makes the store.
 pub(crate) fn keeping(paths: &Paths, near: &Location, id: FileId) -> Result<Location> {
+    made_store(paths, near).map(|store| within(&store, id))
+}
+
+pub(crate) fn made_store(paths: &Paths, near: &Location) -> Result<Location> {
     loop {
-        if let Some(place) = kept(paths, near, id)? {
-            return Ok(place);
+        if let Some(store) = read_note(&note(paths, &near.root()))? {
+            return Ok(store);
         }
-        let (store, folder, path) = (store_near(paths, near)?, notes(paths), note(paths, &near.root()));
+        let store = store_near(paths, near)?;
         paths.on_remote("write in", &store, |remote, path| remote.check_writable(path)).map_err(|error| {
             error.hint(format!("Skep stages files there; {} can name another directory", settings::REMOTE_STORE.key))
         })?;
-        let write = || {
-            fs::create_dir_all(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            writeln!(file, "{store}").and_then(|()| file.as_file().sync_all())?;
-            match file.persist_noclobber(&path) {
-                Err(cause) if cause.error.kind() != ErrorKind::AlreadyExists => Err(cause.error),
-                _ => folder.ancestors().take(2).try_for_each(|folder| LocalDisk.sync(folder)),
-            }
-        };
-        write().map_err(|cause| Error::io("create", &path, cause))?;
+        note_store(paths, &store)?;
     }
+}
+
+/// The first store that is noted for a file system stays.
+pub(crate) fn note_store(paths: &Paths, store: &Location) -> Result<()> {
+    let (folder, path) = (notes(paths), note(paths, &store.root()));
+    let write = || {
+        fs::create_dir_all(&folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        writeln!(file, "{store}").and_then(|()| file.as_file().sync_all())?;
+        match file.persist_noclobber(&path) {
+            Err(cause) if cause.error.kind() != ErrorKind::AlreadyExists => Err(cause.error),
+            _ => folder.ancestors().take(2).try_for_each(|folder| LocalDisk.sync(folder)),
+        }
+    };
+    if path.exists() { Ok(()) } else { write().map_err(|cause| Error::io("create", &path, cause)) }
+}
+
+/// All the home's remote stores, in order.
+pub(crate) fn stores(paths: &Paths) -> Result<Vec<Location>> {
+    let notes = fs::read_dir(notes(paths)).into_iter().flatten().flatten();
+    let whole = notes.filter(|note| !note.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut stores = whole.filter_map(|note| read_note(&note.path()).transpose()).collect::<Result<Vec<_>>>()?;
+    stores.sort();
+    Ok(stores)
 }
 
 fn made(id: FileId) -> i64 {
@@ -117,7 +136,7 @@ impl Catalog {
         for operation in &change.operations {
             match operation {
                 Operation::WriteDirectory { directory, files: new, .. } if directory.is_remote() => {
-                    files.extend(new.iter().map(|file| (&file.path, directory.clone())));
+                    files.extend(new.iter().map(|file| (file, directory.clone())));
                 }
                 Operation::Write { table, partitions, .. } => {
                     let Some(root) = table.location.as_ref().filter(|root| root.is_remote()) else { continue };
@@ -132,17 +151,18 @@ impl Catalog {
                         )?;
                         let placed = found.records.first().map(|partition| partition.location.directory(table));
                         let directory = placed.transpose()?.unwrap_or_else(|| root.clone());
-                        files.extend(
-                            new.iter().filter(|_| directory.is_remote()).map(|file| (&file.path, directory.clone())),
-                        );
+                        files
+                            .extend(new.iter().filter(|_| directory.is_remote()).map(|file| (file, directory.clone())));
                     }
                 }
                 _ => {}
             }
         }
         let paths = self.paths();
-        let upload = |(file, directory): &(&PathBuf, _)| {
-            Ok(((*file).clone(), Upload::of(paths, file, &paths.canonical(directory)?)?))
+        let upload = |(file, directory): &(&NewFile, _)| {
+            let directory = paths.canonical(directory)?;
+            let send = || file.fetch(paths).and_then(|()| Upload::of(paths, &file.path, &directory));
+            Ok((file.path.clone(), file.move_to_store(paths, &directory)?.map_or_else(send, Ok)?))
         };
         Ok(side_by_side(&files, upload)?.into_iter().collect())
     }
@@ -228,6 +248,7 @@ impl Holder {
         // What is older than the log belongs to a catalog that was lost, and may yet be restored.
         let ages = self.log.at(Version(1)).time()?.unwrap_or(i64::MAX) - span..now() - span;
         let search = |store: Location| {
+            sent::sweep(&self.paths, &store)?;
             let name = format!("searched {store}");
             let last = self.log.note::<String>(&name)?.unwrap_or_default();
             let Some(shard) = lister.directory(&store)?.1.into_iter().filter(|shard| *shard > last).min() else {
@@ -246,8 +267,7 @@ impl Holder {
             if is_over { self.log.set_note(&name, &shard) } else { Ok(()) }
         };
         // A session's temporary tables share the home's stores, and their catalog knows few of the files there.
-        let notes = fs::read_dir(notes(&self.paths)).into_iter().filter(|_| self.paths.state() == self.paths.home());
-        let outcomes = notes.flatten().flatten().map(|note| read_note(&note.path())?.map_or(Ok(()), search));
-        outcomes.fold(Ok(()), Result::and)
+        let stores = stores(&self.paths)?.into_iter().filter(|_| self.paths.state() == self.paths.home());
+        stores.map(search).fold(Ok(()), Result::and)
     }
 }

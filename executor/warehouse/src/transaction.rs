@@ -14,7 +14,7 @@ use skep_schemas::{Error, ErrorKind, Result};
 use crate::holder::At;
 use crate::reads::Reads;
 use crate::sharing::Catalog;
-use crate::{Change, Committed, Lister, Operation, Scratch, Snapshot, Warehouse, WriteMode, disk};
+use crate::{Change, Committed, Lister, Operation, Scratch, Snapshot, Warehouse, WriteMode, disk, sent};
 
 pub(crate) struct Transaction {
     base: Snapshot,
@@ -57,10 +57,11 @@ impl Transaction {
             // It filled a temporary table, perhaps, from which a later statement will write.
             change.reads.into_iter().for_each(|read| self.used.add(read));
         } else {
+            sent::fetch_all(catalog.paths(), change.staged())?;
             for file in change.new_files() {
                 let path = self.folder.new_file();
                 disk::link_or_copy(catalog.disk(), &file.path, &path)?;
-                file.path = path;
+                (file.path, file.sent) = (path, None);
             }
             (change.began, change.is_transaction) = (self.change.began, true);
             let reads = std::mem::take(&mut change.reads);

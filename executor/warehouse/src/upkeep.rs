@@ -14,7 +14,7 @@ use skep_schemas::{Error, Result, Version};
 
 use crate::audit::{self, Report};
 use crate::holder::Holder;
-use crate::{Disk, LocalDisk, Need, Paths, Scratch, Warehouse, commit, now, retention, store};
+use crate::{Disk, LocalDisk, Need, Paths, Scratch, Warehouse, commit, now, retention, standby, store};
 
 /// How much of a failed statement and of its error is kept.
 const LONGEST_FAILURE: usize = 16 << 10;
@@ -109,6 +109,7 @@ impl Holder {
     }
 
     pub(crate) fn tidy(&self) -> Result<usize> {
+        standby::check_may_write(&self.hasty().paths)?;
         // Commits get their turn between the shares.
         let share = || {
             let _writer = self.writer.lock();
@@ -130,6 +131,7 @@ impl Holder {
         }
         let report = audit::vacuumed(self, &expired)?;
         if !dry_run {
+            standby::check_may_write(&self.paths)?;
             retention::erase_all(self, &expired)?;
             self.log.clear(&expired, None, None)?;
         }

@@ -109,6 +109,24 @@ pub enum Task {
         /// Give a setting a value
         #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
         hiveconf: Vec<(String, String)>,
+        /// Be a standby of the server with this skep.cluster.port: follow its log, and serve reads
+        #[arg(long, value_name = "HOST:PORT")]
+        follow: Option<String>,
+    },
+    /// Run the tasks of a server's statements; it needs $SKEP_CLUSTER_SECRET, and no home
+    Executor {
+        /// The server's skep.cluster.port; name its standbys too, with commas between
+        #[arg(long, value_name = "HOST:PORT", required = true, value_delimiter = ',')]
+        join: Vec<String>,
+        /// Where other executors fetch rows from this one; by default any that is free
+        #[arg(long, default_value = "0", hide_default_value = true)]
+        port: u16,
+        /// The local folder for rows between stages, and for spills [default: ~/.cache/skep/executor]
+        #[arg(long, value_name = "FOLDER")]
+        scratch: Option<PathBuf>,
+        /// Give a setting a value; skep.memory.limit is for all its tasks together
+        #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+        hiveconf: Vec<(String, String)>,
     },
     /// List the statements of scripts that would fail, and change nothing; it takes the flags above too
     Check {
@@ -180,7 +198,7 @@ impl Arguments {
     /// Makes `--service` a way to say `serve`. Both of Hive's services read one `hive-site.xml`, so each leaves the
     /// other's port closed, unless the command line opens it.
     pub fn settle_service(&mut self) -> Result<(), Error> {
-        if let Some(Task::Serve { hiveconf }) = &mut self.task {
+        if let Some(Task::Serve { hiveconf, .. } | Task::Executor { hiveconf, .. }) = &mut self.task {
             self.hiveconf.append(hiveconf);
         }
         let closed = match (self.service, &self.task) {
@@ -196,11 +214,11 @@ impl Arguments {
         };
         self.hiveconf.splice(..0, closed.into_iter().map(|key| (key.to_owned(), "-1".to_owned())));
         if self.service == Program::Metastore {
-            let is_named = site::settings(&site::file_systems()?)?.is_set(&METASTORE_PORT);
+            let is_named = site::settings(&site::file_systems()?, &[])?.is_set(&METASTORE_PORT);
             let port = self.port.or((!is_named).then_some(9083));
             self.hiveconf.splice(..0, port.map(|port| (METASTORE_PORT.key.to_owned(), port.to_string())));
         }
-        self.task = Some(Task::Serve { hiveconf: Vec::new() });
+        self.task.get_or_insert(Task::Serve { hiveconf: Vec::new(), follow: None });
         Ok(())
     }
 

@@ -23,10 +23,10 @@ use skep_schemas::{Error, ErrorKind, Result};
 
 use self::arguments::{Arguments, Task};
 use self::interrupts::Interrupts;
-use self::terminal::{Terminal, say};
-use crate::server;
-use crate::service::{Service, directory};
+use self::terminal::{Terminal, say, say_rolled_back};
+use crate::service::{Service, directory, home};
 use crate::session::{Outcome, Script, Session};
+use crate::{server, site};
 
 /// What shells report for a process that SIGINT or SIGPIPE ended.
 const INTERRUPTED: u8 = 130;
@@ -53,7 +53,18 @@ fn run(mut arguments: Arguments) -> Result<ExitCode> {
         return Err(Error::invalid("--atomic needs a script").hint("give one with -f or -e"));
     }
     let service = match &arguments.task {
-        Some(Task::Upkeep(task)) => return upkeep::run(task),
+        Some(Task::Upkeep(task)) => return upkeep::run(task, &arguments.hiveconf),
+        Some(Task::Executor { join, port, scratch, .. }) => {
+            let scratch = scratch.clone().or_else(|| Some(std::env::home_dir()?.join(".cache/skep/executor")));
+            let scratch = scratch.ok_or_else(|| Error::invalid("there is no home directory").hint("give --scratch"))?;
+            let settings = site::settings(&site::file_systems()?, &arguments.hiveconf)?;
+            server::allow_many_files();
+            return skep_runtime::work(join.clone(), *port, scratch, &settings).map(|()| ExitCode::SUCCESS);
+        }
+        Some(Task::Serve { follow: Some(primary), .. }) => {
+            skep_cluster::enlist(&home()?, primary)?;
+            Service::open(&arguments.hiveconf)?
+        }
         Some(Task::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Arguments::command(), "skep", &mut script);
@@ -93,7 +104,7 @@ impl Console {
     fn run(mut self, arguments: Arguments) -> ExitCode {
         let outcome = self.work(arguments);
         if self.session.has_uncommitted() {
-            say(format_args!("WARNING: the open transaction is rolled back, so none of its changes are kept"));
+            say_rolled_back();
         }
         match outcome {
             Ok(_) => ExitCode::SUCCESS,

@@ -21,7 +21,7 @@ use super::arguments::{Arguments, Form};
 use super::bar::Bar;
 use super::editor::{self, Listener};
 use super::interrupts::Interrupts;
-use super::terminal::{say, say_done};
+use super::terminal::{say, say_done, say_rolled_back};
 use super::{INTERRUPTED, PIPE_CLOSED, is_pipe_closed, startup_files};
 use crate::printing::Table;
 use crate::service::home;
@@ -127,6 +127,9 @@ pub fn run(url: &str, arguments: Arguments) -> Result<ExitCode> {
         interrupts: interrupts.clone(),
     };
     let outcome = remote.work(arguments, &interrupts);
+    if remote.info().is_some_and(|info| info.uncommitted) {
+        say_rolled_back();
+    }
     // One that is left behind expires.
     let _ = remote.connection.send("DELETE", &format!("sessions/{session}"), None);
     Ok(match outcome {
@@ -177,7 +180,7 @@ impl Remote {
             let word = piece.text.split_whitespace().next().unwrap_or_default().to_lowercase();
             outcome = match ["source", "quit", "exit"].contains(&word.as_str()).then(|| parse_command(piece.text)) {
                 Some(Ok(Command::Quit)) => Ok(ControlFlow::Break(())),
-                Some(Ok(Command::Source(path))) => self.file(Path::new(&path), depth + 1, cancel),
+                Some(Ok(Command::Source(path))) => self.file(Path::new(&self.substituted(path)), depth + 1, cancel),
                 _ => self.statement(piece, cancel).map(ControlFlow::Continue).map_err(told),
             };
             match &outcome {
@@ -188,6 +191,16 @@ impl Remote {
             }
         }
         outcome
+    }
+
+    fn info(&self) -> Option<SessionInfo> {
+        self.connection.ask("GET", &format!("sessions/{}", self.session), None).ok()
+    }
+
+    /// The server has the variables. What it cannot fill in stays as it is.
+    fn substituted(&self, path: String) -> String {
+        let literal = path.contains("${").then(|| path.replace('\\', "\\\\").replace('\'', "\\'"));
+        literal.and_then(|literal| self.first_column(&format!("select '{literal}'"))?.pop()).unwrap_or(path)
     }
 
     fn first_column(&self, sql: &str) -> Option<Vec<String>> {
@@ -290,7 +303,6 @@ impl Listener for Remote {
     }
 
     fn database(&mut self) -> Option<String> {
-        let session: SessionInfo = self.connection.ask("GET", &format!("sessions/{}", self.session), None).ok()?;
-        self.is_on(PRINT_DATABASE.key).then_some(session.database)
+        self.is_on(PRINT_DATABASE.key).then_some(self.info()?.database)
     }
 }

@@ -133,3 +133,7 @@ impl Client for Terminal {
         }
     }
 }
+
+pub fn say_rolled_back() {
+    say(format_args!("WARNING: the open transaction is rolled back, so none of its changes are kept"));
+}

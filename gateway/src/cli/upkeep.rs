@@ -1,4 +1,4 @@
-//! The commands that look after a home: `verify`, `rebuild`, `backup`, `restore` and `log`.
+//! The commands that look after a home: `verify`, `rebuild`, `backup`, `restore`, `log` and `promote`.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use clap::Subcommand;
 use serde::Serialize;
 use skep_schemas::events::Commit;
 use skep_schemas::{Error, Result, Version};
-use skep_warehouse::{Options, Warehouse};
+use skep_warehouse::{Options, Promotion, Warehouse};
 
 use super::PIPE_CLOSED;
 use super::terminal::say;
@@ -39,6 +39,12 @@ pub enum Upkeep {
         #[arg(long, value_name = "VERSION", default_value = "1")]
         from: u64,
     },
+    /// Make this standby the primary, and keep the old one from writing
+    Promote {
+        /// Even if commits may be lost, since neither the primary nor its home can be reached
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(Serialize)]
@@ -48,14 +54,14 @@ struct Line {
     statement: Option<String>,
 }
 
-pub fn run(task: &Upkeep) -> Result<ExitCode> {
+pub fn run(task: &Upkeep, overrides: &[(String, String)]) -> Result<ExitCode> {
     let home = home()?;
     if !home.exists() && !matches!(task, Upkeep::Restore { .. }) {
         return Err(Error::not_found(format!("there is no home at {}", home.display())).hint("set SKEP_HOME"));
     }
     let open = || {
         let file_systems = site::file_systems()?;
-        let remote = site::with_settings(&file_systems, &site::settings(&file_systems)?);
+        let remote = site::with_settings(&file_systems, &site::settings(&file_systems, overrides)?);
         Warehouse::open_with(&home, Options { tidy: false, remote, ..Options::default() })
     };
     let (done, version) = match task {
@@ -75,6 +81,11 @@ pub fn run(task: &Upkeep) -> Result<ExitCode> {
         Upkeep::Rebuild => ("rebuilt", Warehouse::rebuild(&home)?),
         Upkeep::Backup { folder } => ("copied", open()?.back_up(folder)?),
         Upkeep::Restore { folder, force } => ("restored", Warehouse::restore(&home, folder, *force)?),
+        Upkeep::Promote { force } => {
+            let Promotion { version, warnings } = skep_cluster::promote(&open()?, *force)?;
+            warnings.iter().for_each(|warning| say(format_args!("WARNING: {warning}")));
+            ("promoted", version)
+        }
         Upkeep::Log { from } => return log(&open()?, Version(*from)),
     };
     say(format_args!("OK: {done} the catalog up to version {}", version.0));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::http::{StatusCode, header};
 use parking_lot::Mutex;
+use skep_cluster::Scheduler;
 use skep_schemas::api::{self, Account, Health};
 use skep_schemas::settings::OTLP_INTERVAL;
 
@@ -48,10 +49,16 @@ fn measure(server: &Server) -> Result<Vec<Metric>, Refusal> {
             .map(|(queue, user, account)| (vec![("queue", queue.clone()), ("user", user.clone())], value(account)));
         Metric { name, help, kind, points: points.collect() }
     };
+    let census = server.scheduler.get().map(Scheduler::census).unwrap_or_default();
+    let tasks = gauge("skep_cluster_tasks_total", "Tasks sent to executors.", census.launched as f64);
     Ok(vec![
         gauge("skep_catalog_version", "The number of commits.", server.service.warehouse.version()?.0 as f64),
         gauge("skep_sessions", "Open sessions.", server.sessions.count() as f64),
         gauge("skep_requests", "Scripts that are running or waiting.", server.requests.count() as f64),
+        gauge("skep_cluster_executors", "Executors that have joined.", census.executors as f64),
+        gauge("skep_cluster_slots", "How many tasks they can run at once.", census.slots as f64),
+        gauge("skep_cluster_running", "Tasks that they run.", census.running as f64),
+        Metric { kind: Kind::Counter, ..tasks },
         http("skep_http_requests_total", "Requests answered.", |totals| totals.0 as f64),
         http("skep_http_request_seconds_total", "Time until their answers began.", |totals| totals.1.as_secs_f64()),
         queue("skep_queue_running", "Plans that run.", Kind::Gauge, |account| account.running as f64),

@@ -1,6 +1,7 @@
 //! What the server's doors share: its sessions, the requests that run in the background, and their results. This file
 //! is its life: it opens the doors, keeps house, and drains.
 
+mod cluster;
 mod credentials;
 mod refusal;
 pub mod requests;
@@ -9,10 +10,12 @@ pub mod sessions;
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use skep_cluster::Scheduler;
 use skep_schemas::settings::{HTTP_DRAIN, HTTP_MAX_REQUESTS, Setting};
 use skep_schemas::{Error, Result, Version};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -31,6 +34,8 @@ pub struct Server {
     pub service: Arc<Service>,
     pub sessions: Sessions,
     pub requests: Requests,
+    /// A standby has none until it is promoted.
+    pub scheduler: OnceLock<Scheduler>,
     pub reader: rest::Reader,
     pub traffic: rest::Traffic,
     /// The catalog's version, for those who wait for a change.
@@ -118,20 +123,22 @@ pub fn log(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// Each connection, statement and task holds a few.
+pub fn allow_many_files() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+}
+
 /// Serves until SIGINT or SIGTERM.
 pub fn serve(service: &Arc<Service>) -> Result<()> {
     service.token()?;
     service.engine.queues().reload().map_or(Ok(()), Err)?;
-    // Each connection and each statement holds a few files.
-    let most = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
-    let _ = rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: most, maximum: most },
-    );
+    allow_many_files();
     let server = Arc::new(Server {
         service: service.clone(),
         sessions: Sessions::default(),
         requests: Requests::open(&service.warehouse.paths().requests())?,
+        scheduler: OnceLock::new(),
         reader: rest::Reader::default(),
         traffic: rest::Traffic::default(),
         version: watch::Sender::new(service.warehouse.version()?),
@@ -139,6 +146,7 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
         draining: CancellationToken::new(),
         stopping: CancellationToken::new(),
     });
+    let mut news = Vec::from_iter(cluster::start(&server)?);
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(server.threads()).build();
     let failed = |cause| Error::io("start", Path::new("the server"), cause);
@@ -146,7 +154,7 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
     let served = actix_web::rt::System::with_tokio_rt(|| runtime).block_on(async {
         let [terminate, interrupt] =
             [SignalKind::terminate(), SignalKind::interrupt()].map(|kind| signal(kind).map_err(failed));
-        let (terminate, interrupt, mut news) = (terminate?, interrupt?, Vec::new());
+        let (terminate, interrupt) = (terminate?, interrupt?);
         if let Some(commands) = service.engine.listen(service.warehouse.paths())? {
             let service = service.clone();
             tokio::spawn(async move { service.engine.lend(commands).await });

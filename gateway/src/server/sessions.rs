@@ -47,7 +47,8 @@ impl Handle {
 }
 
 fn describe(session: &Session) -> SessionInfo {
-    SessionInfo { id: session.id(), user: session.user().to_owned(), database: session.database().to_owned() }
+    let (user, database) = (session.user().to_owned(), session.database().to_owned());
+    SessionInfo { id: session.id(), user, database, uncommitted: session.has_uncommitted() }
 }
 
 impl Sessions {

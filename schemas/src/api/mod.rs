@@ -34,6 +34,9 @@ pub struct SessionInfo {
     pub id: SessionId,
     pub user: String,
     pub database: String,
+    /// Whether it has an open transaction with changes, which closing it would roll back.
+    #[serde(default)]
+    pub uncommitted: bool,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -51,6 +51,7 @@ impl Home {
             command.env_remove(variable);
         }
         command.args(arguments).current_dir(self.path()).env("HOME", self.path()).env("TZ", "UTC");
+        command.env("SKEP_CLUSTER_SECRET", "the secret of the cluster");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -3,6 +3,7 @@
 
 mod check;
 mod cli;
+mod cluster;
 mod history;
 mod home;
 mod indexes;
@@ -20,5 +21,6 @@ mod security;
 mod server;
 mod shell;
 mod sql;
+mod standby;
 mod telemetry;
 mod thrift;

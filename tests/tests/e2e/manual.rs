@@ -35,7 +35,7 @@ fn its_statements_give_their_results() {
     for (path, page) in pages() {
         let name = path.file_name().unwrap().to_str().unwrap();
         folder.write(name, blocks(&page, "sql"));
-        wrong.extend(crate::sql::check(&folder.path().join(name), &[]));
+        wrong.extend(crate::sql::check(&Home::new(), &folder.path().join(name), &[]));
     }
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
 }

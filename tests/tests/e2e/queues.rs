@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use crate::home::{Home, Ran};
 use crate::server::{ENDLESS, Server, eventually};
 
-fn configure(home: &Home, name: &str, text: &str) {
+pub fn configure(home: &Home, name: &str, text: &str) {
     std::fs::create_dir_all(home.path().join(".skep")).unwrap();
     home.write("next", text);
     std::fs::rename(home.path().join("next"), home.path().join(".skep").join(name)).unwrap();

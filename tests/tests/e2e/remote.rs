@@ -8,7 +8,7 @@ use skep_tests::s3::{ACCESS_KEY, Bucket, SECRET_KEY};
 use crate::home::{Home, Ran};
 use crate::server::Server;
 
-fn settings(bucket: &Bucket) -> Vec<String> {
+pub fn settings(bucket: &Bucket) -> Vec<String> {
     let reach = bucket.settings().map(|(key, value)| format!("{key}={value}"));
     reach.into_iter().chain(["fs.defaultFS=s3a://bucket".to_owned()]).collect()
 }
@@ -24,24 +24,30 @@ fn sql(home: &Home, bucket: &Bucket, sql: &str) -> String {
     ran.out
 }
 
-#[test]
-fn scripts_give_the_same_results_in_a_bucket_that_throttles() {
+/// Runs the scripts that write most, each in a new bucket that throttles. `prepare` gives more settings, and whatever
+/// must last meanwhile.
+pub fn check_scripts<T>(prepare: impl Fn(&Home, &Bucket) -> (Vec<String>, T)) {
     let check = |name: &str| {
         let bucket = Bucket::start().unwrap();
         bucket.state().throttle = Some(41);
         bucket.state().is_encrypted = name.len().is_multiple_of(2);
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("sql/{name}.sql"));
-        let wrong =
-            crate::sql::check(&script, &[settings(&bucket), vec!["skep.test.restore.plans=true".into()]].concat());
+        let home = Home::new();
+        let (more, _kept) = prepare(&home, &bucket);
+        let wrong = crate::sql::check(&home, &script, &[settings(&bucket), more].concat());
         assert!(bucket.state().requests.len() > 41, "{name} hardly used the bucket");
         // Only the spelling of paths may differ.
         let is_same = |wrong: &String| {
             let (expected, found) = wrong.split_once('\n').unwrap().1.split_once("\nbut got\n").unwrap();
             let plain =
                 |text: &str| text.replace("s3a://bucket", "").replace("dfs:", "").replace("'s store", "'s home");
+            // Temporary tables, and what a transaction has written, are in the home.
+            let is_told = |line: &&str| {
+                !(["tables", "transactions"].contains(&name) && line.contains("does not run on the cluster"))
+            };
             match expected.strip_prefix("FAILED: ") {
                 Some(part) => found.starts_with("FAILED") && plain(found).contains(&plain(part)),
-                None => plain(expected).lines().eq(plain(found).lines()),
+                None => plain(expected).lines().eq(plain(found).lines().filter(is_told)),
             }
         };
         Vec::from_iter(wrong.into_iter().filter(|wrong| !is_same(wrong)))
@@ -50,6 +56,11 @@ fn scripts_give_the_same_results_in_a_bucket_that_throttles() {
         .map(check)
         .concat();
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
+}
+
+#[test]
+fn scripts_give_the_same_results_in_a_bucket_that_throttles() {
+    check_scripts(|_, _| (vec!["skep.test.restore.plans=true".into()], ()));
 }
 
 #[test]

@@ -238,6 +238,15 @@ fn the_command_prints_the_same_through_a_server() {
 }
 
 #[test]
+fn through_a_server_source_takes_variables_and_a_rollback_is_told() {
+    let home = Home::new();
+    let server = Server::start(&home);
+    home.write("day=1.hql", "start transaction; create table t as select 7; select * from t");
+    let ran = home.run(&["--server", &server.url, "-S", "-e", "set hivevar:d=1; source day=${d}.hql"]);
+    assert!(ran.out == "7\n" && ran.err.contains("the open transaction is rolled back"), "{}", ran.err);
+}
+
+#[test]
 fn a_closed_pipe_ends_the_script_quietly_through_a_server() {
     let home = Home::new();
     let server = Server::start(&home);

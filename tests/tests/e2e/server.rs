@@ -40,9 +40,14 @@ impl Server {
     }
 
     pub fn with(home: &Home, settings: &[&str]) -> Self {
+        Self::with_flags(home, settings, &[])
+    }
+
+    pub fn with_flags(home: &Home, settings: &[&str], flags: &[&str]) -> Self {
         let mut command =
             home.command(&["serve", "--hiveconf", "skep.http.port=0", "--hiveconf", "hive.server2.thrift.port=0"]);
-        let mut process = command.args(settings.iter().flat_map(|setting| ["--hiveconf", setting])).spawn().unwrap();
+        let mut process =
+            command.args(flags).args(settings.iter().flat_map(|setting| ["--hiveconf", setting])).spawn().unwrap();
         let mut line = String::new();
         let mut said = BufReader::new(process.stderr.as_mut().unwrap());
         while !line.contains("HiveServer2") && said.read_line(&mut line).unwrap() > 0 {}
@@ -54,6 +59,15 @@ impl Server {
     /// The host and port of `Metastore` or `HiveServer2`.
     pub fn address(&self, service: &str) -> &str {
         self.news.split(service).nth(1).unwrap().split("://").nth(1).unwrap().split([';', '/']).next().unwrap()
+    }
+
+    /// Where executors and standbys join.
+    pub fn door(&self) -> &str {
+        self.news.split("can join at ").nth(1).unwrap().lines().next().unwrap()
+    }
+
+    pub fn metric(&self, name: &str) -> f64 {
+        self.text("/metrics").lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
     }
 
     /// With the token, unless `headers` has another.

@@ -14,7 +14,7 @@ pub fn fits(printed: &str, pattern: &str) -> bool {
     printed.strip_prefix(first).is_some_and(|after| after.char_indices().any(|(skip, _)| fits(&after[skip..], rest)))
 }
 
-pub fn check(script: &Path, settings: &[String]) -> Vec<String> {
+pub fn check(home: &Home, script: &Path, settings: &[String]) -> Vec<String> {
     let (mut marked, mut statements) = (String::new(), Vec::<(usize, Vec<String>)>::new());
     for (number, line) in std::fs::read_to_string(script).unwrap().lines().enumerate() {
         if let Some(expected) = line.strip_prefix("-->") {
@@ -26,7 +26,6 @@ pub fn check(script: &Path, settings: &[String]) -> Vec<String> {
             marked += &format!("{line}\n");
         }
     }
-    let home = Home::new();
     home.write("script.sql", marked);
     let output = File::create(home.path().join("output")).unwrap();
     let mut command = home.command(&["-S", "--hiveconf", "hive.cli.errors.ignore=true"]);
@@ -49,17 +48,16 @@ pub fn check(script: &Path, settings: &[String]) -> Vec<String> {
         .collect()
 }
 
-fn check_all(restore: bool) {
+/// `check` gives what is wrong with one script.
+pub fn check_all(check: impl Fn(&Home, &Path) -> Vec<String>) {
     let scripts = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("sql")).unwrap();
-    let wrong: Vec<String> = scripts
-        .flat_map(|script| check(&script.unwrap().path(), &[format!("skep.test.restore.plans={restore}")]))
-        .collect();
+    let wrong: Vec<String> = scripts.flat_map(|script| check(&Home::new(), &script.unwrap().path())).collect();
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
 }
 
 #[test]
 fn scripts_give_their_results() {
-    check_all(false);
+    check_all(|home, script| check(home, script, &[]));
 }
 
 #[test]
@@ -71,5 +69,5 @@ fn the_example_warehouse_reports_its_best_sellers() {
 
 #[test]
 fn restored_plans_give_the_same_results() {
-    check_all(true);
+    check_all(|home, script| check(home, script, &["skep.test.restore.plans=true".into()]));
 }

@@ -18,6 +18,20 @@ fn receive(listener: &TcpListener) -> String {
     body
 }
 
+/// Stops the server, which then sends them.
+pub fn spans_of(server: &Server, listener: &TcpListener, trace: &str) -> Vec<Value> {
+    kill_process(Pid::from_child(&server.process), Signal::TERM).unwrap();
+    let mut spans: Vec<Value> = Vec::new();
+    while !spans.iter().any(|span| span["name"] == "request") {
+        let body = receive(listener);
+        assert!(!body.contains("private") && !body.contains(&server.token));
+        let body: Value = serde_json::from_str(&body).unwrap();
+        let batch = body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap();
+        spans.extend(batch.iter().filter(|span| span["traceId"] == trace).cloned());
+    }
+    spans
+}
+
 #[test]
 fn a_request_continues_its_callers_trace_and_is_counted() {
     let (home, listener) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
@@ -34,15 +48,7 @@ fn a_request_continues_its_callers_trace_and_is_counted() {
         assert!(metrics.lines().any(|got| got == line), "{metrics}");
     }
 
-    kill_process(Pid::from_child(&server.process), Signal::TERM).unwrap();
-    let mut spans: Vec<Value> = Vec::new();
-    while !spans.iter().any(|span| span["name"] == "request") {
-        let body = receive(&listener);
-        assert!(!body.contains("private") && !body.contains(&server.token));
-        let body: Value = serde_json::from_str(&body).unwrap();
-        let batch = body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap();
-        spans.extend(batch.iter().filter(|span| span["traceId"] == trace).cloned());
-    }
+    let spans = spans_of(&server, &listener, trace);
     let span = |name: &str| spans.iter().find(|span| span["name"] == name).expect(name);
     assert_eq!(span("request")["parentSpanId"], parent);
     let within = ["plan", "queue wait", "execute", "commit"].map(|step| (step, "statement"));

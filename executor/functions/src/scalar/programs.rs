@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel, sync_channel};
 use std::time::Duration;
 
+use skep_schemas::secrets::CLUSTER_SECRET;
 use skep_schemas::{Error, HiveType, Result};
 
 use crate::call::{Call, apply};
@@ -51,7 +52,8 @@ pub fn program(words: &[String], arguments: Vec<Typed>, ctx: &CallContext) -> Re
 }
 
 fn bind(c: Call) -> Result<Typed> {
-    let words: Vec<String> = c.constant_text(0).unwrap_or_default().split('\0').map(str::to_owned).collect();
+    let located = |word: &str| crate::copy_of(Path::new(word)).display().to_string();
+    let words: Vec<String> = c.constant_text(0).unwrap_or_default().split('\0').map(located).collect();
     let idle = Mutex::new(Vec::new());
     c.volatile().fallible(true).kernel(HiveType::String, move |b| {
         let waiting = idle.lock().ok().and_then(|mut idle| idle.pop());
@@ -72,7 +74,8 @@ struct Running {
 impl Running {
     fn start(words: &[String]) -> Result<Self> {
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).env("PYTHONUNBUFFERED", "1").stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.args(&words[1..]).env("PYTHONUNBUFFERED", "1").env_remove(CLUSTER_SECRET);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().map_err(|cause| Error::io("run", Path::new(&words[0]), cause))?;
         let ((questions, asked), (answered, answers)) = (channel::<Vec<u8>>(), sync_channel(1024));
         if let Some((mut stdin, stdout)) = child.stdin.take().zip(child.stdout.take()) {

@@ -42,7 +42,8 @@ fn in_file(c: Call) -> Result<Typed> {
     c.require_constant(1)?;
     let Some(path) = c.constant_text(1).map(Path::new) else { return Typed::null_of(&HiveType::Boolean) };
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+    let read =
+        std::fs::File::open(crate::copy_of(path)).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|cause| Error::io("read", path, cause))? as u64 > MOST_BYTES {
         return Err(Error::limit(format!("{} is larger than the 256 MB that in_file reads", path.display()))
             .hint("join with a table"));

@@ -17,6 +17,9 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::{BoxFuture, Shared, try_join_all};
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::keys::{KeyFilter, pack};
@@ -67,6 +70,37 @@ pub struct Join {
     pub output: Vec<usize>,
     /// Columns of the build side, each with the id under which scans look for its filter.
     pub filters: Vec<(usize, usize)>,
+    pub meeting: Meeting,
+}
+
+/// How the rows of the two sides find one another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Meeting {
+    /// Each task has the whole build side.
+    Whole,
+    /// The same on a cluster, where an executor's tasks find the table under this number.
+    Broadcast(usize),
+    /// Both sides have been dealt out by their keys, and a task of a cluster has its own part of each.
+    Dealt,
+}
+
+/// What joins have made of their build sides, for other operators and tasks.
+#[derive(Default)]
+pub struct Builds {
+    filters: Mutex<HashMap<usize, Arc<KeyFilter>>>,
+    tables: Mutex<HashMap<usize, Building>>,
+}
+
+impl Builds {
+    pub(crate) fn filter(&self, id: usize) -> Option<Arc<KeyFilter>> {
+        self.filters.lock().get(&id).cloned()
+    }
+
+    /// A table that is still being built refers back to this, so dropping is not enough.
+    pub fn close(&self) {
+        let tables = std::mem::take(&mut *self.tables.lock());
+        drop(tables);
+    }
 }
 
 enum Built {
@@ -97,7 +131,8 @@ impl Join {
         let name = |side: usize, index: usize| inputs[side].schema().field(index).name().clone();
         let keys = self.keys.iter().map(|(build, probe)| format!("{} = {}", name(0, *build), name(1, *probe)));
         let all = keys.chain(self.condition.iter().map(|condition| condition.test.1.to_string()));
-        format!("{kind}, on {}", Vec::from_iter(all).join(" and "))
+        let meeting = if matches!(self.meeting, Meeting::Broadcast(_)) { ", broadcast" } else { "" };
+        format!("{kind}{meeting}, on {}", Vec::from_iter(all).join(" and "))
     }
 
     pub(crate) fn start(
@@ -107,10 +142,17 @@ impl Join {
         task: Task,
     ) -> Result<Batches> {
         let (join, build_schema) = (self.clone(), build.schema());
-        let building: Building = task.execution.common(self, task.count, || {
+        let begin = || -> Result<Building> {
             let built = self.clone().build(task.open_all(build)?, build.schema(), task.clone());
             Ok(built.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
-        })?;
+        };
+        let building = match self.meeting {
+            Meeting::Broadcast(number) => match task.execution.builds.tables.lock().entry(number) {
+                Entry::Occupied(begun) => begun.get().clone(),
+                Entry::Vacant(none) => none.insert(begin()?).clone(),
+            },
+            _ => task.execution.common(self, task.count, begin)?,
+        };
         // Some of DataFusion's operators start their inputs as soon as they are opened.
         let (probe, early) =
             (probe.clone(), self.filters.is_empty().then(|| task.open(probe, task.number)).transpose()?);
@@ -161,7 +203,8 @@ impl Join {
             drop(piles);
             memory.insist(table.bytes())?;
             for &(column, id) in &self.filters {
-                table.filter(column)?.into_iter().for_each(|filter| task.execution.publish(id, filter));
+                let filter = table.filter(column)?;
+                task.execution.builds.filters.lock().extend(filter.map(|filter| (id, Arc::new(filter))));
             }
             return Ok(Built::Held { matches: Matches::new(&self, table.length, task.count), table, _memory: memory });
         }

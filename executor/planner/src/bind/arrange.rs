@@ -80,6 +80,7 @@ impl Planner<'_> {
         let (mut computed, mut keys) = (Computed::default(), Vec::new());
         let spread = cluster_by.iter().chain(distribute_by).map(|expr| self.sort_key(expr, &sight, scope, false));
         let spread: Vec<Typed> = spread.collect::<Result<_>>()?;
+        self.has_distributed |= !distribute_by.is_empty();
         let reducers = self.settings.get(&settings::REDUCERS).min(MAX_REDUCERS);
         if reducers > 1 && order_by.is_empty() && limit.is_none() && (!spread.is_empty() || !sort_by.is_empty()) {
             // With only SORT BY, Hive sends rows to reducers at random.

@@ -82,13 +82,14 @@ impl Planner<'_> {
         }
     }
 
-    fn check_files(&self, function: &str, arguments: &[Typed]) -> Result<()> {
+    fn check_files(&mut self, function: &str, arguments: &[Typed]) -> Result<()> {
         let path = arguments.get(1).filter(|_| function == "in_file");
         let Some(path) =
             path.map(|path| skep_functions::cast(path.clone(), &HiveType::String, self.call)).transpose()?
         else {
             return Ok(());
         };
+        self.opened_files.extend(path.constant_text().map(Into::into));
         // The system follows a link before it goes up from it, so the path is not to be tidied first.
         let real = |text: &str| std::fs::canonicalize(text).or_else(|_| std::path::absolute(text)).unwrap_or_default();
         path.constant_text().map_or(Ok(()), |text| {

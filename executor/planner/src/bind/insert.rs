@@ -8,7 +8,7 @@ use skep_hiveql::ast::{Insert, QueryBody};
 use skep_operators::scan::key_value;
 use skep_operators::sort::Direction;
 use skep_operators::write::Write;
-use skep_schemas::catalog::ConstraintRule;
+use skep_schemas::catalog::{ConstraintRule, Location};
 use skep_schemas::{Column, Error, HiveType, Result, Table, settings};
 use skep_storage::Layout;
 
@@ -45,6 +45,8 @@ pub struct Destination {
     pub rows: Rows,
     pub layout: Layout,
     pub target: Option<Target>,
+    /// The directory, or the table's, if that is on HDFS or S3.
+    pub remote: Option<Location>,
 }
 
 impl Destination {
@@ -96,12 +98,13 @@ impl Planner<'_> {
 
     /// The plans that write each destination's files.
     pub fn write(mut self, destinations: Vec<Destination>) -> Result<Planned> {
+        let remote = destinations.iter().map(|destination| destination.remote.clone()).collect();
         let roots = destinations.into_iter().enumerate().map(|(index, destination)| self.root(index, destination));
         let roots = roots.collect::<Result<_>>()?;
-        self.finish(roots)
+        self.finish(roots, remote)
     }
 
-    fn root(&mut self, index: usize, Destination { mut rows, layout, target }: Destination) -> Result<Plan> {
+    fn root(&mut self, index: usize, Destination { mut rows, layout, target, .. }: Destination) -> Result<Plan> {
         let mut computed = Computed::default();
         let (mut columns, mut dynamic, mut order) = (Vec::new(), Vec::new(), Vec::new());
         let mut number = rows.reducer.as_ref().map(|(reducer, _)| reducer.clone());
@@ -135,7 +138,7 @@ impl Planner<'_> {
         let (keys, numbered) = (dynamic.len() + usize::from(number.is_some()), number.is_some());
         columns.extend(number);
         let max_partitions = usize::try_from(self.settings.get(&settings::MAX_DYNAMIC_PARTITIONS)).unwrap_or(0);
-        let write = Box::new(Write { destination: index, layout, dynamic, numbered, max_partitions });
+        let write = Box::new(Write { destination: index, layout, dynamic, numbered, max_partitions, is_apart: false });
         Ok(rows.plan.then(Node::Write { write, columns, keys, order }))
     }
 

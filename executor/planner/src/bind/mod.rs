@@ -20,14 +20,16 @@ mod values;
 mod walk;
 mod window;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use hashbrown::HashMap;
+use itertools::Itertools;
 use skep_functions::{CallContext, Typed};
 use skep_hiveql::{MAX_NESTING, ast};
-use skep_schemas::catalog::BucketingVersion;
+use skep_schemas::catalog::{BucketingVersion, Location};
 use skep_schemas::partition::DEFAULT_PARTITION;
 use skep_schemas::{Column, Error, HiveType, Result, Settings, Table, settings};
 use skep_warehouse::{DataFile, Snapshot};
@@ -40,8 +42,9 @@ use self::query::Cte;
 use self::scope::{Names, Scope};
 use crate::Definitions;
 use crate::expressions::name_of;
-use crate::lower::Lowering;
+use crate::lower::{Lowering, Width};
 use crate::optimize::Forest;
+use crate::placement::{Cluster, Distribution, Placement};
 use crate::plan::{Node, Plan, Slot, Slots};
 
 /// How deep views, CTEs and macros may refer to one another.
@@ -72,6 +75,11 @@ pub struct Planner<'a> {
     bucketing: Option<BucketingVersion>,
     loose_files: Option<(Arc<Table>, Vec<DataFile>)>,
     runs_programs: bool,
+    /// Whether a DISTRIBUTE BY has been bound.
+    has_distributed: bool,
+    /// Those that `in_file` reads.
+    opened_files: Vec<PathBuf>,
+    cluster: Option<&'a dyn Cluster>,
 }
 
 /// A bound query.
@@ -111,10 +119,13 @@ impl Rows {
 }
 
 pub struct Planned {
-    /// One for a query, and one for each destination of an insert. Each has one partition.
+    /// One for a query, and one for each destination of an insert. Each has one partition, unless it is distributed.
     pub roots: Vec<Arc<dyn ExecutionPlan>>,
     /// Whether running it has effects that a second run would repeat.
     pub runs_programs: bool,
+    /// Set if it is to run on the cluster.
+    pub distribution: Option<Distribution>,
+    pub warning: Option<String>,
 }
 
 /// Gives expressions slots, with one `Compute` for them all.
@@ -182,7 +193,14 @@ impl<'a> Planner<'a> {
             bucketing: None,
             loose_files: None,
             runs_programs: false,
+            has_distributed: false,
+            opened_files: Vec::new(),
+            cluster: None,
         }
+    }
+
+    pub fn with_cluster(self, cluster: &'a dyn Cluster) -> Self {
+        Self { cluster: Some(cluster), ..self }
     }
 
     /// Makes `table`'s name stand for exactly `files`, which need not be in any table yet.
@@ -215,16 +233,23 @@ impl<'a> Planner<'a> {
     /// The plan that gives a query's rows.
     pub fn select(self, rows: Rows) -> Result<Planned> {
         let slots = rows.slots();
-        self.finish(vec![rows.plan.then(Node::Return(slots))])
+        self.finish(vec![rows.plan.then(Node::Return(slots))], Vec::new())
     }
 
-    fn finish(self, roots: Vec<Plan>) -> Result<Planned> {
-        let mut forest = Forest { roots, shared: self.shared };
-        forest.optimize(self.snapshot, self.settings)?;
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let (settings, zone, paced) = (self.settings, self.call.zone, self.paced);
-        let roots = Lowering { settings, zone, cores, paced, shared: Vec::new(), filters: 0 }.forest(forest)?;
-        Ok(Planned { roots, runs_programs: self.runs_programs })
+    fn finish(self, roots: Vec<Plan>, remote: Vec<Option<Location>>) -> Result<Planned> {
+        let (mut forest, settings) = (Forest { roots, shared: self.shared }, self.settings);
+        forest.optimize(self.snapshot, settings)?;
+        let (width, distribution, warning) = match forest.place(self.cluster, settings, &remote)? {
+            Placement::Here(warning) => (Width::cores(), None, warning),
+            Placement::Cluster { needs_home, is_repeatable } => {
+                let added = self.definitions.files().filter(|_| self.runs_programs).cloned();
+                let files = added.chain(self.opened_files).unique().collect();
+                (Width::tasks(settings), Some(Distribution { remote, files, needs_home, is_repeatable }), None)
+            }
+        };
+        let (zone, paced) = (self.call.zone, self.paced);
+        let roots = Lowering { settings, zone, width, paced, shared: Vec::new(), filters: 0 }.forest(forest)?;
+        Ok(Planned { roots, runs_programs: self.runs_programs, distribution, warning })
     }
 
     pub fn constant(&mut self, expr: &ast::Expr) -> Result<Typed> {

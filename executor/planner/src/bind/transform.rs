@@ -73,7 +73,8 @@ impl Planner<'_> {
         };
         self.start_programs()?;
         let results = outputs.iter().map(|output| output.slot.clone()).collect();
-        Ok(Rows::new(rows.plan.then(Node::Transform { script: Box::new(script), arguments, results }), outputs))
+        let node = Node::Transform { script: Box::new(script), arguments, results, is_reducer: self.has_distributed };
+        Ok(Rows::new(rows.plan.then(node), outputs))
     }
 }
 

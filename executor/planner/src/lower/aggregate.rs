@@ -64,9 +64,13 @@ impl Lowering<'_> {
             && !(input.partitions() > 1 && input.is_grouped_by(keys))
         {
             // Few groups would not share the work out evenly; the distinct values do.
-            input = expand(input.hash(&Vec::from_iter(only.iter().map(String::as_str)), self.cores)?, &below, true)?;
+            input = expand(
+                input.hash(&Vec::from_iter(only.iter().map(String::as_str)), self.width.even_if_few(rows))?,
+                &below,
+                true,
+            )?;
         } else {
-            input = expand(input, &below, false)?.group_by(keys, self.width(rows))?;
+            input = expand(input, &below, false)?.group_by(keys, self.width.of(rows))?;
         }
         if !sets.is_empty() {
             let positions = input.positions();
@@ -100,7 +104,9 @@ impl Lowering<'_> {
         let [only, first] = if merges { [Step::Last, Step::Middle] } else { [Step::Whole, Step::First] };
         let flow = match input.is_grouped_by(keys) {
             true => run(only, &aggregate, input)?,
-            false => run(Step::Last, &aggregate, run(first, &aggregate, input)?.group_by(keys, self.width(groups))?)?,
+            false => {
+                run(Step::Last, &aggregate, run(first, &aggregate, input)?.group_by(keys, self.width.of(groups))?)?
+            }
         };
         // Hive's groups come in order of their keys, and people rely on that where a result is small enough to read.
         if groups < SMALL_ROWS && flow.partitions() == 1 {

@@ -26,6 +26,9 @@ use crate::plan::{Slot, SortKey};
 /// A larger LIMIT sorts all the rows, since that can spill.
 const MOST_FETCHED: usize = 100_000;
 
+/// The start of the name of a column that [`Flow::computing`] adds.
+pub const COMPUTED: &str = "value@";
+
 #[derive(Clone)]
 pub struct Flow {
     pub exec: Arc<dyn ExecutionPlan>,
@@ -119,7 +122,7 @@ impl Flow {
         for expr in exprs {
             found.push(name_of(expr).map_or(Ok(schema.fields().len() + added.len()), |name| positions.get(name))?);
             if name_of(expr).is_none() {
-                added.push((super::physical(expr, &schema)?, format!("value@{}", found.len())));
+                added.push((super::physical(expr, &schema)?, format!("{COMPUTED}{}", found.len())));
             }
         }
         if added.is_empty() {

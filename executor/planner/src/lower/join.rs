@@ -8,11 +8,11 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
 use itertools::Itertools;
-use skep_operators::join::{Alone, Join, Kind};
+use skep_operators::join::{Alone, Join, Kind, Meeting};
 use skep_operators::{IntoSkep, Operator, OperatorExec};
 use skep_schemas::{Error, Result, settings};
 
-use super::flow::{Flow, Positions, Spread};
+use super::flow::{COMPUTED, Flow, Positions, Spread};
 use super::{Lowering, SMALL_ROWS, condition, key_filters, physical};
 use crate::expressions::{all, equality, names_in};
 use crate::plan::{Node, Plan, Slot};
@@ -23,7 +23,17 @@ const MARK: &str = "mark";
 /// A join with no equality may test this many pairs of rows in a go, even if none matches.
 const PAIRS_BETWEEN_PAUSES: f64 = 2e7;
 
+/// No more rows than this go to every executor, and only if the other side has so many times more.
+const BROADCAST_ROWS: f64 = 4e6;
+const BROADCAST_RATIO: f64 = 4.0;
+
 impl Lowering<'_> {
+    /// Whether a cluster deals out both sides by their keys. A build row that may stand alone must be in one task only.
+    fn is_dealt(&self, kind: JoinType, build: f64, probe: f64) -> bool {
+        let is_small = self.width.of(build) == 1 || build <= BROADCAST_ROWS.min(probe / BROADCAST_RATIO);
+        self.width.is_cluster() && self.width.of(probe) > 1 && !(is_small && shape(kind).build == Alone::None)
+    }
+
     pub(super) fn join(&mut self, plan: Plan) -> Result<Flow> {
         let Plan { node: Node::Join { mut kind, conditions, mark }, mut inputs, slots, .. } = plan else {
             return Err(Error::internal("a join is not one"));
@@ -52,8 +62,10 @@ impl Lowering<'_> {
             return Err(error.hint("join on an equality, or set hive.mapred.mode=nonstrict"));
         }
 
-        let mut filters = Vec::new();
-        for (key, (_, probed)) in keys.iter().enumerate().filter(|_| !null_safe && shape(kind).needs_match()) {
+        let (mut filters, width) = (Vec::new(), self.width.of(probe.rows.max(build.rows)));
+        let is_dealt = !keys.is_empty() && self.is_dealt(kind, build.rows, probe.rows.max(build.rows));
+        let has_filters = !is_dealt && !null_safe && shape(kind).needs_match();
+        for (key, (_, probed)) in keys.iter().enumerate().filter(|_| has_filters) {
             if key_filters::source(probed).is_some_and(|name| key_filters::attach(&mut probe, name, self.filters)) {
                 filters.push((key, self.filters));
                 self.filters += 1;
@@ -63,9 +75,14 @@ impl Lowering<'_> {
         let pausing = Operator::Pause((PAIRS_BETWEEN_PAUSES / build.rows).clamp(16.0, 2048.0) as usize);
         // The one row of a scalar subquery is a table like any other.
         let is_nested = keys.is_empty() && (build.rows > 1.0 || probe.rows < SMALL_ROWS);
-        let (build, probe, rest) = (self.lower(build)?, self.lower(probe)?, all(rest));
-        let keeps_spread = shape(kind).build == Alone::None && matches!(probe.spread, Spread::Hashed(_));
-        let spread = if keeps_spread { probe.spread.clone() } else { Spread::Anyhow };
+        let (build, mut probe, rest) = (self.lower(build)?, self.lower(probe)?, all(rest));
+        if self.width.is_cluster() && !is_dealt && shape(kind).build != Alone::None {
+            probe = probe.merge();
+        }
+        let spread_of = |probe: &Flow| match &probe.spread {
+            Spread::Hashed(_) if shape(kind).build == Alone::None => probe.spread.clone(),
+            _ => Spread::Anyhow,
+        };
         if is_nested {
             let (build_schema, probe_schema) = (build.schema(), probe.schema());
             let filter = rest.map(|condition| filter(&condition, &build_schema, &probe_schema)).transpose()?;
@@ -73,6 +90,7 @@ impl Lowering<'_> {
             let names: Vec<String> = slots.iter().map(name).collect();
             let joined = Positions::of(&build_join_schema(&build_schema, &probe_schema, &kind).0);
             let projection = Some(names.iter().map(|name| joined.get(name)).try_collect()?);
+            let spread = spread_of(&probe);
             let join =
                 NestedLoopJoinExec::try_new(build.merge().exec, probe.pass(pausing).exec, filter, &kind, projection);
             let flow = Flow::new(join.skep()?, spread).pause();
@@ -81,6 +99,17 @@ impl Lowering<'_> {
 
         let (build, build_keys) = build.computing(keys.iter().map(|(key, _)| *key))?;
         let (probe, probe_keys) = probe.computing(keys.iter().map(|(_, key)| *key))?;
+        let [build, probe] =
+            if is_dealt { deal([build, probe], [&build_keys, &probe_keys], width)? } else { [build, probe] };
+        let meeting = match is_dealt {
+            true => Meeting::Dealt,
+            false if self.width.is_cluster() && probe.partitions() > 1 => {
+                self.filters += 1;
+                Meeting::Broadcast(self.filters - 1)
+            }
+            false => Meeting::Whole,
+        };
+        let spread = spread_of(&probe);
         let both = Schema::new([build.schema().fields().to_vec(), probe.schema().fields().to_vec()].concat());
         let positions = Positions::of(&both);
         let position =
@@ -92,6 +121,7 @@ impl Lowering<'_> {
             null_safe,
             condition: rest.map(|rest| condition(&rest, &both, &positions)).transpose()?,
             output: slots.iter().map(position).try_collect()?,
+            meeting,
         };
         let field = |(slot, index): (&Slot, &usize)| {
             both.fields().get(*index).map_or(slot.field(), |it| Field::clone(it).with_nullable(true))
@@ -99,6 +129,32 @@ impl Lowering<'_> {
         let schema = Arc::new(Schema::new(Vec::from_iter(slots.iter().zip(&join.output).map(field))));
         Ok(Flow { exec: OperatorExec::plan(Operator::Join(join), vec![build.exec, probe.exec], schema), spread })
     }
+}
+
+/// Brings the rows of both sides that have equal keys into partitions of one number. A side that has been dealt out by
+/// some of its keys already stays as it is, and the other follows it.
+fn deal(sides: [Flow; 2], keys: [&[usize]; 2], width: usize) -> Result<[Flow; 2]> {
+    let names = [0, 1].map(|side| {
+        let schema = sides[side].schema();
+        Vec::from_iter(keys[side].iter().map(|key| schema.field(*key).name().clone()))
+    });
+    let settled = [1, 0].into_iter().find_map(|side| {
+        let Spread::Hashed(own) = &sides[side].spread else { return None };
+        let chosen = own.iter().map(|name| names[side].iter().position(|key| key == name)).collect::<Option<_>>()?;
+        (2 * sides[side].partitions() >= width).then(|| (chosen, sides[side].partitions()))
+    });
+    let (chosen, width): (Vec<usize>, _) = settled.unwrap_or(((0..keys[0].len()).collect(), width));
+    let dealt = |side: usize| {
+        let (flow, names) = (sides[side].clone(), Vec::from_iter(chosen.iter().map(|key| names[side][*key].clone())));
+        let spread = Spread::Hashed(names.clone());
+        if flow.spread == spread && flow.partitions() == width {
+            return Ok(flow);
+        }
+        let flow = flow.hash(&Vec::from_iter(names.iter().map(String::as_str)), width)?;
+        // The name of a computed key is used again, for other values.
+        Ok(if names.iter().any(|name| name.starts_with(COMPUTED)) { flow } else { Flow { spread, ..flow } })
+    };
+    Ok([dealt(0)?, dealt(1)?])
 }
 
 /// The left side is the one that is built.

@@ -9,6 +9,7 @@ mod join;
 mod key_filters;
 mod pipeline;
 mod scan;
+mod width;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ use skep_operators::{Condition, IntoSkep, Operator, OperatorExec, batch, checks,
 use skep_schemas::{Result, Settings};
 
 use self::flow::{Flow, Positions, Spread};
+pub use self::width::Width;
 use crate::expressions::{name_of, names_in};
 use crate::optimize::Forest;
 use crate::plan::{Node, Plan, Slot, SortKey, Window, schema};
@@ -56,11 +58,11 @@ fn condition(expr: &Expr, schema: &Schema, positions: &Positions) -> Result<Cond
 pub struct Lowering<'a> {
     pub settings: &'a Settings,
     pub zone: TimeZone,
-    pub cores: usize,
+    pub width: Width,
     /// The shared plan that only the branches of a multi-insert read.
     pub paced: Option<usize>,
     pub shared: Vec<Source>,
-    /// How many filters the joins have been given to make.
+    /// How many filters and tables the joins have been given to share.
     pub filters: usize,
 }
 
@@ -71,12 +73,13 @@ pub struct Source {
 }
 
 impl Lowering<'_> {
-    /// A physical plan of one partition for each root.
+    /// A physical plan for each root.
     pub fn forest(mut self, mut forest: Forest) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
         for (readers, plan) in forest.readers().into_iter().zip(forest.shared) {
+            let width = self.width.even_if_few(plan.rows);
             let flow = self.lower(if readers > 0 { plan } else { Plan::one_row() })?;
             // A UNION has the partitions of all its sides, which in a chain of shared plans would double at each step.
-            let flow = if flow.partitions() > 2 * self.cores { flow.spread_over(self.cores)? } else { flow };
+            let flow = if flow.partitions() > self.slack() * width { flow.spread_over(width)? } else { flow };
             self.shared.push(Source { flow, readers, started: 0 });
         }
         let root = |root| {
@@ -90,8 +93,9 @@ impl Lowering<'_> {
         forest.roots.into_iter().map(root).collect()
     }
 
-    fn width(&self, rows: f64) -> usize {
-        if rows < SMALL_ROWS { 1 } else { self.cores }
+    /// How many times too many partitions a plan may have. On a cluster, mending that takes another stage.
+    fn slack(&self) -> usize {
+        if self.width.is_cluster() { 8 } else { 2 }
     }
 
     /// Operators that give exactly `plan.slots`, in any order.
@@ -104,11 +108,13 @@ impl Lowering<'_> {
             _ => {}
         }
         let runs = runs_for(&plan);
-        let Plan { node, inputs, slots, .. } = plan;
+        let Plan { node, inputs, slots, rows: own_rows } = plan;
         let rows = inputs.first().map_or(0.0, |input| input.rows);
         let mut inputs: Vec<Flow> = inputs.into_iter().map(|input| self.lower(input)).try_collect()?;
         let flow = match node {
-            Node::Scan(scan) => self.scan(&scan, [Vec::new(), Vec::new()], &slots.iter().map(Slot::name).collect())?,
+            Node::Scan(scan) => {
+                self.scan(&scan, own_rows, [Vec::new(), Vec::new()], &slots.iter().map(Slot::name).collect())?
+            }
             Node::Values { columns, rows } => {
                 let (slots, columns): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
                 let values = batch(&schema(&slots), columns, rows).skep()?;
@@ -116,10 +122,22 @@ impl Lowering<'_> {
                 Flow { exec, spread: Spread::InOrder }
             }
             Node::Shared { id, columns } => self.read_shared(id, columns)?,
-            Node::Union { columns, or_else } => union(inputs, &columns, or_else)?,
+            Node::Union { columns, or_else } => {
+                // Many small sides are not worth a task each.
+                let is_few = self.width.is_cluster() && self.width.of(own_rows) == 1;
+                let in_turn = is_few && inputs.iter().all(|input| input.partitions() == 1);
+                let operator = if or_else { Some(Operator::OrElse) } else { in_turn.then_some(Operator::Gather) };
+                union(inputs, &columns, operator)?
+            }
+            // A cluster's results are read in the order of their tasks.
+            Node::Return(columns) if self.width.is_cluster() => return inputs.remove(0).numbered(&columns),
             Node::Return(columns) => return inputs.remove(0).gather().numbered(&columns),
             Node::Write { write, columns, keys, order } => {
-                let flow = self.arrange(inputs.remove(0), &columns[columns.len() - keys..], &order, rows)?;
+                let (keys, mut flow) = (&columns[columns.len() - keys..], inputs.remove(0));
+                if write.is_apart {
+                    flow = self.among_writers(flow, write.numbered.then_some(keys), rows)?;
+                }
+                let flow = self.arrange(flow, keys, &order, rows)?;
                 let flow = flow.numbered(&columns)?.pause();
                 let exec = OperatorExec::plan(Operator::Write(*write), vec![flow.exec], Written::schema());
                 return Ok(Flow { exec, spread: Spread::Anyhow });
@@ -157,7 +175,7 @@ impl Lowering<'_> {
                         .map(|(_, function, used)| Ok((function, positions.all(&used)?)))
                         .collect::<Result<_>>()?,
                 };
-                input.group_by(&partition_by, self.width(rows))?.operator(Operator::Window(window), &keep, added)
+                input.group_by(&partition_by, self.width.of(rows))?.operator(Operator::Window(window), &keep, added)
             }
             Node::Sort { keys, fetch } => input.sort(&keys, fetch)?.pause(),
             Node::Limit { skip, fetch } => {
@@ -166,12 +184,13 @@ impl Lowering<'_> {
             }
             Node::Unique { keys, message } => {
                 let unique = checks::Unique { keys: positions.all(&keys)?, message };
-                input.group_by(&keys, self.width(rows))?.pass(Operator::Unique(unique))
+                input.group_by(&keys, self.width.of(rows))?.pass(Operator::Unique(unique))
             }
             Node::Require { condition, message } => {
                 input.pass(Operator::Require(checks::Require { condition: positions.get(condition.name())?, message }))
             }
-            Node::Transform { script, arguments, .. } => {
+            Node::Transform { script, arguments, is_reducer, .. } => {
+                let input = if is_reducer { input.gather() } else { input };
                 let flow = input.numbered(&arguments)?.operator(Operator::Transform(*script), &[], added);
                 Flow { spread: Spread::InOrder, ..flow }
             }
@@ -196,6 +215,17 @@ impl Lowering<'_> {
         Ok(Flow { exec, spread: if source.flow.spread == Spread::InOrder { Spread::InOrder } else { Spread::Anyhow } })
     }
 
+    /// Where each task writes files of its own. A bucket's file must have one writer, and few rows need no more.
+    fn among_writers(&self, input: Flow, numbered: Option<&[Slot]>, rows: f64) -> Result<Flow> {
+        match (numbered, self.width.of(rows)) {
+            (Some(_), _) | (_, 1) if input.partitions() == 1 => Ok(input),
+            (_, 1) => Ok(input.gather()),
+            (Some(keys), width) => input.group_by(keys, width),
+            (None, width) if input.partitions() > self.slack() * width => input.spread_over(width),
+            _ => Ok(input),
+        }
+    }
+
     /// For files whose rows have an order: brings each file's rows to one core, and sorts them there.
     fn arrange(&self, input: Flow, keys: &[Slot], order: &[SortKey], rows: f64) -> Result<Flow> {
         if order.is_empty() {
@@ -206,7 +236,7 @@ impl Lowering<'_> {
         if keys.is_empty() {
             input.sort(order, None)
         } else {
-            input.group_by(keys, self.width(rows))?.sort_each(&by_file, None)
+            input.group_by(keys, self.width.of(rows))?.sort_each(&by_file, None)
         }
     }
 }
@@ -239,17 +269,18 @@ fn runs_for(plan: &Plan) -> Vec<Slot> {
     window.partition_by.iter().map(own).collect::<Option<_>>().unwrap_or_default()
 }
 
-fn union(inputs: Vec<Flow>, columns: &[(Slot, Vec<Slot>)], or_else: bool) -> Result<Flow> {
+/// Side by side, unless `operator` makes one partition of them.
+fn union(inputs: Vec<Flow>, columns: &[(Slot, Vec<Slot>)], operator: Option<Operator>) -> Result<Flow> {
     let rename = |(index, input): (usize, Flow)| {
         let flow = input.select(columns.iter().map(|(slot, sources)| (slot.name(), sources[index].name())))?;
-        Ok(if or_else { flow.merge() } else { flow })
+        Ok(if operator.is_some() { flow.merge() } else { flow })
     };
     let inputs: Vec<Flow> = inputs.into_iter().enumerate().map(rename).collect::<Result<_>>()?;
     let in_order = inputs.iter().all(|input| input.partitions() == 1 || input.spread == Spread::InOrder);
     let inputs = inputs.into_iter().map(|input| input.exec).collect();
-    let exec = match or_else {
-        true => OperatorExec::plan(Operator::OrElse, inputs, schema(columns.iter().map(|(slot, _)| slot))),
-        false => UnionExec::try_new(inputs).skep()?,
+    let exec = match operator {
+        Some(operator) => OperatorExec::plan(operator, inputs, schema(columns.iter().map(|(slot, _)| slot))),
+        None => UnionExec::try_new(inputs).skep()?,
     };
     Ok(Flow { exec, spread: if in_order { Spread::InOrder } else { Spread::Anyhow } })
 }

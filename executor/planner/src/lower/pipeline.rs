@@ -72,7 +72,7 @@ impl Lowering<'_> {
             live.push(before);
         }
         let mut flow = match &plan.node {
-            Node::Scan(scan) => self.scan(scan, tested, &live[live.len() - 1])?,
+            Node::Scan(scan) => self.scan(scan, plan.rows, tested, &live[live.len() - 1])?,
             _ => self.lower(plan)?,
         };
         for (stage, live) in stages.iter().zip(live.iter().rev().skip(1)) {

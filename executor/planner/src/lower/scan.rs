@@ -15,12 +15,16 @@ use crate::expressions::{all, names_in};
 use crate::plan::schema;
 use crate::scan::Scan;
 
-const SMALL_BYTES: u64 = 1 << 20;
-
 impl Lowering<'_> {
     /// Gives those of the `wanted` columns that it has, of the rows that meet conditions that may be tested in any
     /// order, and then others in theirs.
-    pub(super) fn scan(&self, scan: &Scan, [free, ordered]: [Vec<Expr>; 2], wanted: &HashSet<&str>) -> Result<Flow> {
+    pub(super) fn scan(
+        &self,
+        scan: &Scan,
+        rows: f64,
+        [free, ordered]: [Vec<Expr>; 2],
+        wanted: &HashSet<&str>,
+    ) -> Result<Flow> {
         let schema = schema(scan.columns.iter().map(|(slot, _)| slot));
         let positions = Positions::of(&schema);
         let output = Vec::from_iter(scan.columns.iter().positions(|(slot, _)| wanted.contains(slot.name())));
@@ -32,7 +36,8 @@ impl Lowering<'_> {
         let operator = skep_operators::scan::Scan {
             table: scan.table.name.to_string(),
             columns: Arc::new(scan.columns.iter().map(|(slot, source)| (*source, slot.ty().clone())).collect()),
-            tasks: Arc::new(self.tasks(scan.pieces()?)),
+            tasks: Arc::new(self.tasks(scan.pieces()?, rows)),
+            pieces_before: 0,
             in_any_order: scan.in_any_order,
             zone: self.zone,
             free: free?,
@@ -47,10 +52,10 @@ impl Lowering<'_> {
     }
 
     /// Each task reads a run of splits, of about equal size, so that the tasks in order give the rows in order.
-    fn tasks(&self, pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
+    fn tasks(&self, pieces: Vec<Piece>, rows: f64) -> Vec<Vec<Piece>> {
         let size = |piece: &Piece| piece.split.end - piece.split.start;
         let total: u64 = pieces.iter().map(size).sum();
-        let width = if total < SMALL_BYTES { 1 } else { self.cores };
+        let width = self.width.of_scan(rows, total);
         let (mut tasks, mut before) = (vec![Vec::new(); width], 0);
         for piece in pieces {
             let middle = before + size(&piece) / 2;

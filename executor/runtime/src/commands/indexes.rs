@@ -5,7 +5,7 @@ use itertools::Itertools;
 use skep_hiveql::ast::{Ident, IndexStatement};
 use skep_schemas::{Column, Error, Result, Table};
 use skep_storage::{Layout, has_filter};
-use skep_warehouse::{NewFile, Operation};
+use skep_warehouse::{Operation, Paths};
 
 use super::{columns, commit, databases, maintenance, partitions, tables};
 use crate::context::Context;
@@ -115,16 +115,17 @@ fn redefine(context: &mut Context, before: &Table, mut after: Table) -> Result<(
 }
 
 /// Gives the files that an operation writes their filters.
-pub(crate) fn add_filters(operation: &mut Operation) -> Result<()> {
+pub(crate) fn add_filters(paths: &Paths, operation: &mut Operation) -> Result<()> {
     let Operation::Write { table, partitions, .. } = operation else { return Ok(()) };
     let columns = indexed(table, &table.storage.columns);
     if columns.is_empty() {
         return Ok(());
     }
     let layout = Layout::new(&table.storage, &table.properties);
-    for NewFile { path, name, statistics } in partitions.iter_mut().flat_map(|(_, files)| files) {
-        if let Some(statistics) = statistics.as_mut().filter(|known| known.layout == layout.digest()) {
-            layout.index(&skep_storage::DataFile::local(path, name)?, &columns, statistics)?;
+    for file in partitions.iter_mut().flat_map(|(_, files)| files) {
+        file.fetch(paths)?;
+        if let Some(statistics) = file.statistics.as_mut().filter(|known| known.layout == layout.digest()) {
+            layout.index(&skep_storage::DataFile::local(&file.path, &file.name)?, &columns, statistics)?;
         }
     }
     Ok(())

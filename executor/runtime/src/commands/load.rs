@@ -171,7 +171,7 @@ fn stage(context: &mut Context, layout: &Layout, file: DataFile, staging: &Scrat
         Bytes::Local(cleaned) if checked.path != source.path => cleaned,
         _ => path,
     };
-    Ok(NewFile { path, name: checked.name, statistics: checked.statistics.map(Arc::unwrap_or_clone) })
+    Ok(NewFile { statistics: checked.statistics.map(Arc::unwrap_or_clone), ..NewFile::new(path, checked.name) })
 }
 
 /// What messages call the file.

@@ -6,11 +6,11 @@
 //! ```
 
 mod actor;
+mod distributed;
 mod gate;
 mod lender;
 mod loan;
 
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::SystemTime;
@@ -18,24 +18,28 @@ use std::time::SystemTime;
 use actix::{Addr, ArbiterHandle, Supervisor, System};
 use arrow::array::RecordBatch;
 use datafusion::execution::TaskContext;
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use hashbrown::HashMap;
+use itertools::Itertools;
 use parking_lot::Mutex;
-use skep_operators::{Execution, IntoSkep};
-use skep_schemas::{Error, ErrorKind, Result, Settings, settings};
+use skep_cluster::Fetched;
+use skep_operators::{Execution, IntoSkep, decode, encode};
+use skep_planner::Planned;
+use skep_schemas::{Error, ErrorKind, Result, settings};
+use skep_warehouse::Scratch;
 use sysinfo::{MemoryRefreshKind, RefreshKind};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
 use self::actor::{Executor, Task};
+pub use self::distributed::work;
 use self::gate::{Gate, Pass};
 use self::loan::Loan;
-use crate::queues::{Application, Ticket};
-use crate::{Engine, Queues, Request, Session, progress, spans};
+use crate::progress::Progress;
+use crate::queues::{Application, Grant, Ticket};
+use crate::{Engine, Queues, Request, Session, spans};
 
 /// How many batches a plan may be ahead of whoever takes its rows.
 const BATCHES_AHEAD: usize = 4;
@@ -58,23 +62,33 @@ struct Started {
     pools: Mutex<HashMap<String, Pool>>,
 }
 
+fn cannot_start(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot start the executors: {cause}"))
+}
+
+/// A thread for each core, in a process whose plans may hold `memory` bytes.
+fn cpu_runtime(memory: u64) -> Result<Runtime> {
+    skep_storage::allow_cache(memory / 4);
+    let (mut cpu, cores) = (Builder::new_multi_thread(), std::thread::available_parallelism().map_or(1, usize::from));
+    cpu.worker_threads(cores)
+        .thread_name("cpu")
+        .thread_stack_size(WORKER_STACK)
+        .enable_all()
+        .build()
+        .map_err(cannot_start)
+}
+
 impl Started {
     fn new(queues: &Queues) -> Result<Self> {
-        let failed =
-            |cause: &dyn std::fmt::Display| Error::new(ErrorKind::Io, format!("cannot start the executors: {cause}"));
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        skep_storage::allow_cache(memory_limit(0) / 4);
-        let mut cpu = Builder::new_multi_thread();
-        let cpu = cpu.worker_threads(cores).thread_name("cpu").thread_stack_size(WORKER_STACK).enable_all().build();
-        let cpu = cpu.map_err(|cause| failed(&cause))?;
+        let cpu = cpu_runtime(memory_limit(0))?;
         let (sender, started) = std::sync::mpsc::channel();
         let actors = std::thread::Builder::new().name("actors".to_owned()).spawn(move || {
             let runner = System::new();
             let _ = sender.send(System::current());
             runner.run()
         });
-        actors.map_err(|cause| failed(&cause))?;
-        let system = started.recv().map_err(|cause| failed(&cause))?;
+        actors.map_err(cannot_start)?;
+        let system = started.recv().map_err(cannot_start)?;
         let gate = Gate::new(cpu.handle().clone(), queues.layout());
         Ok(Self { cpu, arbiter: system.arbiter().clone(), system, gate, pools: Mutex::default() })
     }
@@ -124,38 +138,72 @@ impl Engine {
         futures::executor::block_on(entry).ok_or_else(cancelled)?.map(Place::Own)
     }
 
-    /// Waits for room in the session's queue, runs `roots` side by side, and passes their batches to `take` on this
-    /// thread. Gives warnings. When it returns, however it does, none of the work is still going on.
+    /// Waits for room in the session's queue, runs the roots side by side, and passes their batches to `take` on this
+    /// thread. Gives warnings too. When it returns, however it does, none of the work is still going on.
     pub(crate) fn run(
         &self,
-        roots: Vec<Arc<dyn ExecutionPlan>>,
+        Planned { mut roots, distribution, warning, .. }: Planned,
         session: &Session,
         request: &Request,
-        scratch: &Path,
-        mut take: impl FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<Vec<String>> {
-        let (settings, cancel, arrived) = (&session.settings, &request.cancel, SystemTime::now());
-        let (started, place) = (self.started()?, self.place(session, request, progress::scanned(&roots).1)?);
+        scratch: &mut Scratch,
+        take: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<(Progress, Vec<String>)> {
+        let (settings, arrived) = (&session.settings, SystemTime::now());
+        if settings.get(&settings::RESTORE_PLANS) && distribution.is_none() {
+            roots = roots.into_iter().map(|root| decode(&encode(root)?)).collect::<Result<_, _>>().skep()?;
+        }
+        let progress = Progress::new(roots.clone());
+        let (started, place) = (self.started()?, self.place(session, request, progress.scanned().1)?);
         let (grant, gate) = match &place {
             Place::Own(ticket) => (&ticket.grant, &started.gate),
             Place::Servers(loan) => (&loan.grant, &loan.gate),
         };
         spans::step("queue wait", arrived);
-        let admitted = SystemTime::now();
-        let execution = Arc::new(Execution::new(scratch.to_owned()));
-        let context = task_context(settings, grant.memory, scratch, execution.clone())?;
-        let restore = |root| match settings.get(&settings::RESTORE_PLANS) {
-            true => skep_operators::restore(root, &context).skep(),
-            false => Ok(root),
-        };
-        let roots = roots.into_iter().map(restore).collect::<Result<Vec<_>>>()?;
-        request.usage.roots.lock().clone_from(&roots);
+        let (admitted, mut execution) = (SystemTime::now(), Execution::new(scratch.path().to_owned()));
+        execution.shuffle = distribution.is_some().then(|| Arc::new(Fetched(scratch.path().to_owned())) as _);
+        let (execution, mut reports) = (Arc::new(execution), HashMap::new());
+        let memory = memory_limit(grant.memory.unwrap_or(settings.get(&settings::MEMORY_LIMIT).0));
+        let context = execution.context(SessionConfig::new(), memory).skep()?;
 
-        let (stop, tracker) = (cancel.child_token(), TaskTracker::new());
+        *request.usage.progress.lock() = progress;
+        let left = match distribution {
+            Some(terms) => distributed::run((&roots, terms), (session, request, grant), scratch, &mut reports),
+            None => Ok(roots),
+        };
+        let mut outcome =
+            left.and_then(|roots| started.run(roots, (&execution, context), (gate, grant), request, take));
+        let progress = std::mem::take(&mut *request.usage.progress.lock());
+        let reports = Vec::from_iter(reports.into_values().sorted_by_key(|report| (report.stage, report.task)));
+        spans::execution(&progress, &reports, &grant.queue, admitted);
+        if let (Err(error), Some(memory)) = (&mut outcome, grant.memory)
+            && error.hint.as_ref().is_some_and(|hint| hint.contains(settings::MEMORY_LIMIT.key))
+            && memory != settings.get(&settings::MEMORY_LIMIT).0
+        {
+            error.hint = Some(format!("the queue {} grants each statement {} MiB", grant.queue, memory >> 20));
+        }
+        for (count, first) in reports.into_iter().map(|report| report.work.strays).filter(|(count, _)| *count > 0) {
+            execution.strays.add(count, || first);
+        }
+        let warnings = [warning, execution.strays.warning(), grant.warning.clone()];
+        outcome.map(|()| (progress, warnings.into_iter().flatten().collect()))
+    }
+}
+
+impl Started {
+    /// On this machine's cores.
+    fn run(
+        &self,
+        roots: Vec<Arc<dyn ExecutionPlan>>,
+        (execution, context): (&Execution, Arc<TaskContext>),
+        (gate, grant): (&Arc<Gate>, &Grant),
+        request: &Request,
+        mut take: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let (stop, tracker) = (request.cancel.child_token(), TaskTracker::new());
         let _stop_on_panic = stop.clone().drop_guard();
         let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
         let mut running = roots.len();
-        let (pool, pass) = (started.pool(&grant.queue), Pass::new(gate, grant, &request.usage, tracker.token()));
+        let (pool, pass) = (self.pool(&grant.queue), Pass::new(gate, grant, &request.usage, tracker.token()));
         for (plan, actor) in roots.iter().zip(pool.iter().cycle()) {
             let (plan, context, pass, stop, results) =
                 (plan.clone(), context.clone(), pass.clone(), stop.clone(), sender.clone());
@@ -180,15 +228,7 @@ impl Engine {
         execution.close();
         tracker.close();
         futures::executor::block_on(tracker.wait());
-        request.usage.roots.lock().clear();
-        spans::execution(&roots, &grant.queue, admitted);
-        if let (Err(error), Some(memory)) = (&mut outcome, grant.memory)
-            && error.hint.as_ref().is_some_and(|hint| hint.contains(settings::MEMORY_LIMIT.key))
-            && memory != settings.get(&settings::MEMORY_LIMIT).0
-        {
-            error.hint = Some(format!("the queue {} grants each statement {} MiB", grant.queue, memory >> 20));
-        }
-        outcome.map(|()| execution.strays.warning().into_iter().chain(grant.warning.clone()).collect())
+        outcome
     }
 }
 
@@ -202,27 +242,4 @@ pub fn memory_limit(setting: u64) -> u64 {
         Some(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory))
     });
     if setting == 0 { MACHINE.unwrap_or(u64::MAX) / 4 * 3 } else { setting }
-}
-
-fn task_context(
-    settings: &Settings,
-    grant: Option<u64>,
-    scratch: &Path,
-    execution: Arc<Execution>,
-) -> Result<Arc<TaskContext>> {
-    let limit = memory_limit(grant.unwrap_or(settings.get(&settings::MEMORY_LIMIT).0));
-    let spills = DiskManagerBuilder::default().with_mode(DiskManagerMode::Directories(vec![scratch.to_owned()]));
-    let runtime = RuntimeEnvBuilder::new().with_memory_limit(limit as usize, 1.0).with_disk_manager_builder(spills);
-    let config = SessionConfig::new().with_extension(execution);
-    let context = TaskContext::new(
-        None,
-        String::new(),
-        config,
-        [].into(),
-        [].into(),
-        [].into(),
-        [].into(),
-        runtime.build_arc().skep()?,
-    );
-    Ok(Arc::new(context))
 }

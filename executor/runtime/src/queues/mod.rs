@@ -25,6 +25,7 @@ use self::ledger::{Claim, Ledger};
 pub(crate) use self::registry::{Label, Registry, kill, show_queries, show_queues};
 pub use self::shares::Shares;
 use crate::Session;
+use crate::progress::Progress;
 
 /// What one statement has used so far.
 #[derive(Default)]
@@ -32,8 +33,8 @@ pub struct Usage {
     is_waiting: AtomicBool,
     nanoseconds: AtomicU64,
     bytes: AtomicU64,
-    /// Those of the plan that is running.
-    pub(crate) roots: Mutex<Vec<Arc<dyn datafusion::physical_plan::ExecutionPlan>>>,
+    /// That of the plan that is running.
+    pub(crate) progress: Mutex<Progress>,
 }
 
 impl Usage {

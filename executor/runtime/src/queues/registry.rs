@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -18,8 +18,8 @@ use crate::context::{Context, Request, Session};
 /// How many characters of a statement SHOW QUERIES gives.
 const SHOWN: usize = 200;
 
-#[derive(Default)]
-pub struct Registry(Mutex<BTreeMap<StatementId, Running>>);
+#[derive(Clone, Default)]
+pub struct Registry(Arc<Mutex<BTreeMap<StatementId, Running>>>);
 
 /// What tells one statement from another.
 #[derive(Serialize, Deserialize)]
@@ -62,6 +62,11 @@ impl Registry {
             .lock()
             .insert(id, Running { label, started: Instant::now(), usage: usage.clone(), cancel: cancel.clone() });
         Listed(self, id)
+    }
+
+    /// For time on another machine's cores.
+    pub fn add_time(&self, id: StatementId, time: Duration) {
+        self.0.lock().get(&id).inspect(|running| running.usage.add(time, 0));
     }
 }
 

@@ -93,6 +93,10 @@ impl<T> Shares<T> {
         Self { cores: cores as f64, top: Node::new(""), arrivals: 0 }
     }
 
+    pub fn resize(&mut self, cores: usize) {
+        self.cores = cores as f64;
+    }
+
     pub fn waiting(&self) -> usize {
         self.top.waiting
     }

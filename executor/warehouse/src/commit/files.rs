@@ -95,10 +95,10 @@ impl Plan<'_> {
 
     /// Has a new file put in the store that serves `directory`. `previous` is the time of the file that it replaces.
     fn stage(&mut self, file: &NewFile, directory: &Location, previous: Option<i64>) -> Result<(FileId, Stamp)> {
-        let metadata = std::fs::metadata(&file.path).map_err(|cause| Error::io("read", &file.path, cause))?;
+        let local = || std::fs::metadata(&file.path).map_err(|cause| Error::io("read", &file.path, cause));
         if self.is_rehearsal || !directory.is_remote() {
-            let id = FileId::generate();
-            return self.bring(Source::Local(file.path.clone()), id).map(|()| (id, Stamp::from(&metadata)));
+            let (id, stamp) = (FileId::generate(), Stamp::from(&local()?));
+            return self.bring(Source::Local(file.path.clone()), id).map(|()| (id, stamp));
         }
         let paths = &self.holder.paths;
         let Upload { id, place, mut stamp } = match self.change.uploads.get(&file.path) {
@@ -110,7 +110,9 @@ impl Plan<'_> {
             stamp.modified = previous + 1_000_000;
             paths.on_remote("write", &place, |remote, path| remote.set_time(path, stamp.modified))?;
         }
-        self.staged.insert(id, Stamp::from(&metadata));
+        if self.change.is_transaction {
+            self.staged.insert(id, Stamp::from(&local()?));
+        }
         Ok((id, stamp))
     }
 

@@ -23,7 +23,7 @@ use skep_filesystem::side_by_side;
 use skep_metastore::{Draft, Entry, Head, Overlay, SideRecord, Sketch, View};
 use skep_schemas::catalog::{FileId, Location, StatementId};
 use skep_schemas::events::{Commit, Event, Origin, Target};
-use skep_schemas::{Result, Version};
+use skep_schemas::{Error, ErrorKind, Result, Version};
 
 pub(crate) use self::catalog::describe;
 pub(crate) use self::publish::{Unsynced, publish};
@@ -31,7 +31,7 @@ pub(crate) use self::relink::lacking;
 use crate::access::Judge;
 use crate::holder::{At, Holder};
 use crate::paths::Place;
-use crate::{Change, Committed, Lister, Operation, Source, Stamp, disk, remote, store};
+use crate::{Change, Committed, Lister, Operation, Source, Stamp, disk, remote, standby, store};
 
 /// One change on its way to becoming events.
 struct Plan<'a> {
@@ -174,6 +174,12 @@ pub(crate) fn rehearse(holder: &Holder, at: &At, change: &Change) -> Result<Rehe
     Ok(Rehearsed { touched: touched.collect(), overlay: sketch.into_overlay() })
 }
 
+/// For a commit that was appended as a standby took over, or when the fence could not be looked for.
+fn undecided(cause: Error) -> Error {
+    let error = Error::new(ErrorKind::Io, format!("the commit may or may not be kept: {}", cause.message));
+    error.hint("SHOW HISTORY on the primary tells")
+}
+
 /// Commits the changes in order. One that is refused does not stop the others.
 pub(crate) fn group(holder: &Holder, changes: &[&Change]) -> Vec<Result<Committed>> {
     if changes.iter().any(|change| change.moves_directories()) {
@@ -198,7 +204,9 @@ pub(crate) fn group(holder: &Holder, changes: &[&Change]) -> Vec<Result<Committe
         drop(draft);
         Ok(())
     } else {
-        disk::sync_all(disk, unsynced).and_then(|()| disk.write_log(true, Box::new(|sync| draft.write(sync))))
+        disk::sync_all(disk, unsynced)
+            .and_then(|()| disk.write_log(true, Box::new(|sync| draft.write(sync))))
+            .and_then(|()| standby::check_may_write(&holder.paths).map_err(undecided))
     };
     let failures = if written.is_ok() { publish(holder, commits) } else { Default::default() };
     let outcome = |version: Version| {

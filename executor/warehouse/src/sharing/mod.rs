@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -27,7 +27,9 @@ pub(crate) use self::wire::packed;
 use crate::commit::Rehearsed;
 use crate::holder::{At, Holder, LoggedDirectory, LoggedFile};
 use crate::pins::Pins;
-use crate::{Caller, Change, Committed, Disk, Moment, Need, Options, Paths, Question, Report, Standing};
+use crate::{
+    Caller, Change, Committed, Disk, Moment, Need, Options, Paths, Pull, Question, Report, Shipment, Standing,
+};
 
 /// How long a call keeps trying while the catalog is locked and nobody answers.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -40,6 +42,8 @@ pub(crate) struct Catalog {
     /// Idle connections to the process that does.
     connections: Mutex<Vec<UnixStream>>,
     pub pins: Arc<Pins>,
+    /// Set in a standby's server: see [`crate::Warehouse::read_after`].
+    pub follower: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 /// Declares each call once: its message, the method that makes it, and the way to the holder's method of that name.
@@ -106,6 +110,9 @@ calls! {
     vacuum(table: Option<TableId>, dry_run: bool) -> Report;
     verify() -> Vec<String>;
     back_up(folder: PathBuf) -> Version;
+    ship(pull: Pull) -> Shipment;
+    receive(shipment: Shipment) -> bool;
+    begin_term() -> ();
 }
 
 impl Request {
@@ -117,15 +124,15 @@ impl Request {
         match self {
             Self::commit { change } => !change.operations.is_empty(),
             Self::vacuum { dry_run, .. } => !dry_run,
-            _ => matches!(self, Self::add_failure { .. } | Self::tidy {}),
+            _ => matches!(self, Self::add_failure { .. } | Self::tidy {} | Self::receive { .. }),
         }
     }
 }
 
 impl Catalog {
     pub(crate) fn new(paths: Paths, options: Options) -> Arc<Self> {
-        let (server, connections, pins) = Default::default();
-        let catalog = Arc::new(Self { paths, options, server, connections, pins });
+        let (server, connections, pins, follower) = Default::default();
+        let catalog = Arc::new(Self { paths, options, server, connections, pins, follower });
         skep_filesystem::register(catalog.paths.state(), Arc::<Self>::downgrade(&catalog));
         catalog
     }

@@ -14,7 +14,7 @@ use skep_schemas::{Error, Result};
 use crate::Paths;
 
 /// Raise it with any change to a message.
-const PROTOCOL: u8 = 4;
+const PROTOCOL: u8 = 5;
 
 pub(super) const SOCKET: &str = "catalog.sock";
 

@@ -101,7 +101,9 @@ impl Snapshot {
             let lister = Lister::new(self.paths());
             lister.look_ahead(&roots, false);
             let mut listings = roots.iter().map(|root| lister.tree(root, false)).collect::<Result<Vec<_>>>()?;
-            let logs = self.0.catalog.directories(self.at(), roots.clone())?;
+            let is_current = self.0.catalog.is_current(&roots)?;
+            let mut logs = self.0.catalog.directories(self.at(), roots.clone())?;
+            logs.iter_mut().flatten().for_each(|directory| directory.settled &= is_current);
             self.recognise(&mut listings, &logs)?;
             for (((directory, root), listing), log) in missing.into_iter().zip(&roots).zip(listings).zip(logs) {
                 if let Some(files) = self.overlay(root, listing, log)? {

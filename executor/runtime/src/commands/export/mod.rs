@@ -225,7 +225,7 @@ fn stage(context: &Context, staging: &Scratch, copies: &mut Copies, files: Vec<D
         context.check_cancelled()?;
         let path = staging.new_file();
         copies.add(&file, &path, false)?;
-        Ok(NewFile { path, name: file.name, statistics: file.statistics.map(Arc::unwrap_or_clone) })
+        Ok(NewFile { statistics: file.statistics.map(Arc::unwrap_or_clone), ..NewFile::new(path, file.name) })
     };
     files.into_iter().filter(|_| !context.is_checking()).map(copy).collect()
 }
