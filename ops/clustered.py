@@ -4,7 +4,8 @@
     SKEP_BIN=target/release/skep SKEP_EXECUTORS="0 1" ops/clustered.py -f nightly.hql
 
 SKEP_EXECUTORS has a word for each executor: the cores that it may use, as `taskset` names them. The server opens
-$SKEP_HOME. If SKEP_WAREHOUSES names a directory, the warehouse is a new one in that.
+$SKEP_HOME. If SKEP_WAREHOUSES names a directory, the warehouse is a new one in that. If SKEP_APART is set,
+each executor has its own --scratch, so rows pass between them by TLS, as between machines.
 """
 
 import os
@@ -70,8 +71,11 @@ class Cluster:
         self.token = Path(self.environment["SKEP_HOME"], "token").read_text().strip()
 
     def grow(self, cores: list[str]) -> None:
-        join = ["executor", "--join", self.door, "--scratch", self.scratch.name]
-        new = [self.start("taskset", "-c", own, self.skep, *join) for own in cores]
+        def scratch() -> str:
+            return tempfile.mkdtemp(dir=self.scratch.name) if self.environment.get("SKEP_APART") else self.scratch.name
+
+        join = [self.skep, "executor", "--join", self.door, "--scratch"]
+        new = [self.start("taskset", "-c", own, *join, scratch()) for own in cores]
         self.executors += new
         for executor in new:
             await_line(executor, "joined")

@@ -13,6 +13,7 @@ use skep_operators::stages::Stage;
 use skep_operators::{Figures, translate};
 use skep_schemas::catalog::{Location, StatementId};
 use skep_schemas::{Error, Result};
+use uuid::Uuid;
 
 /// Raise the last number with any change to a message, or to how an operator or a function is serialised.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
@@ -128,10 +129,10 @@ impl Welcome {
     }
 }
 
-/// The answer. An executor then gets its number, and orders. A standby sends pulls, and gets a result for each.
+/// The answer. An executor then gets orders. A standby sends pulls, and gets a result for each.
 #[derive(Serialize, Deserialize)]
 pub enum Hello {
-    Executor { address: SocketAddr, slots: usize, sees_home: bool },
+    Executor { address: SocketAddr, folder: Uuid, slots: usize, sees_home: bool },
     Standby,
 }
 
@@ -171,15 +172,25 @@ pub struct Outputs {
     pub blocks: Vec<Block>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Block {
+/// An executor, as those who read its rows know it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Holder {
     pub executor: u64,
     pub address: SocketAddr,
+    /// The name of its own folder in its `--scratch`.
+    pub folder: Uuid,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Block {
+    pub holder: Holder,
     /// That of the attempt whose file it is in.
     pub number: u64,
     pub partition: usize,
-    /// Its place there, if the file's rows are dealt out.
+    /// Its place there, if the attempt's rows are dealt out.
     pub bytes: Option<Range<u64>>,
+    /// Whether the other partitions are in that file too.
+    pub shares_file: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Reading the rows that tasks have left: from this executor's disk, from another's Flight service, or, for a statement,
+//! Reading the rows that tasks have left: from an executor's own disk, from another's Flight service, or, for a statement,
 //! from the files that the server has fetched.
 
 use std::collections::HashMap;
@@ -34,7 +34,7 @@ use tokio::sync::OnceCell;
 use tonic::transport::Endpoint;
 
 use crate::Secret;
-use crate::messages::{Block, Fault, Outputs};
+use crate::messages::{Block, Fault, Holder, Outputs};
 use crate::wire::PATIENCE;
 
 /// How many blocks a reader has asked for at a time, and how much of each may arrive before it is read.
@@ -45,12 +45,18 @@ const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 /// Ballista sends files in messages of 8 MiB.
 pub const LONGEST_BLOCK: usize = 16 << 20;
 
+/// Whether a task that deals its rows out so many ways puts them in one file. That costs a second copy of most of them,
+/// and otherwise each partition takes a file and a thread.
+pub fn is_one_file(width: usize) -> bool {
+    width > 32
+}
+
 /// A process's connections to executors, by their numbers.
 pub struct Peers {
     endpoint: Arc<BallistaConfigGrpcEndpoint>,
     clients: Mutex<HashMap<u64, Arc<OnceCell<BallistaClient>>>>,
-    /// This executor's number and folder.
-    own: Option<(u64, String, Arc<TaskContext>)>,
+    /// An executor's `--scratch`. It reads the files of all who have their folder there, itself included.
+    scratch: Option<(PathBuf, Arc<TaskContext>)>,
 }
 
 /// What Ballista knows of an executor.
@@ -61,17 +67,17 @@ pub fn metadata(executor: u64, address: SocketAddr) -> ExecutorMetadata {
 }
 
 impl Peers {
-    pub fn new(secret: &Secret, own: Option<(u64, String)>) -> Arc<Self> {
+    pub fn new(secret: &Secret, scratch: Option<PathBuf>) -> Arc<Self> {
         let tls = secret.flight_client.clone();
         let secure = move |endpoint: Endpoint| {
             let endpoint = endpoint.connect_timeout(PATIENCE).http2_keep_alive_interval(PATIENCE / 4);
             Ok(endpoint.keep_alive_timeout(PATIENCE).tls_config(tls.clone())?)
         };
-        let own = own.map(|(number, folder)| (number, folder, Arc::default()));
+        let scratch = scratch.map(|scratch| (scratch, Arc::default()));
         Arc::new(Self {
             endpoint: BallistaConfigGrpcEndpoint::new(Arc::new(secure)).into(),
             clients: Mutex::default(),
-            own,
+            scratch,
         })
     }
 
@@ -80,19 +86,22 @@ impl Peers {
     }
 
     async fn open(&self, job: &JobId, stage: usize, block: Block, schema: SchemaRef) -> Result<Batches> {
-        let Block { executor, address, number, partition, bytes } = block;
+        let Block { holder: Holder { executor, address, folder }, number, partition, bytes, shares_file } = block;
         let block = PartitionLocation {
             map_partition_id: 0,
             partition_id: PartitionId::new(job, stage, partition),
             executor_meta: metadata(executor, address),
             partition_stats: PartitionStats::default(),
             file_id: Some(number),
-            is_sort_shuffle: bytes.is_some(),
+            is_sort_shuffle: shares_file,
         };
-        if let Some((_, folder, context)) = self.own.as_ref().filter(|(own, ..)| *own == executor) {
+        if let Some((scratch, context)) = &self.scratch
+            && let folder = scratch.join(folder.to_string())
+            && folder.is_dir()
+        {
             let reader =
                 ShuffleReaderExec::try_new(stage, vec![vec![block]], schema, Partitioning::UnknownPartitioning(1))?;
-            return Ok(reader.with_work_dir(folder.clone()).execute(0, context.clone())?.boxed());
+            return Ok(reader.with_work_dir(folder.display().to_string()).execute(0, context.clone())?.boxed());
         }
         let ExecutorMetadata { id, host, port, .. } = &block.executor_meta;
         let connect = || {
@@ -127,7 +136,7 @@ impl Shuffle for Inputs {
             Vec::from_iter(outputs.blocks.iter().filter(|block| partitions.contains(&block.partition)).cloned());
         let (peers, job, dealt) = (self.peers.clone(), self.job.clone(), as_dealt(&schema));
         let open = move |block: Block| {
-            let (executor, address, is_dealt) = (block.executor, block.address, block.bytes.is_some());
+            let (Holder { executor, address, .. }, is_dealt) = (block.holder, block.bytes.is_some());
             let stored = if is_dealt { &dealt } else { &schema }.clone();
             let (peers, job, schema) = (peers.clone(), job.clone(), schema.clone());
             async move {

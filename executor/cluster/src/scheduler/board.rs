@@ -1,7 +1,6 @@
 //! Which task goes to which executor. Ballista says what is ready, and the queues say whose turn it is.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -17,7 +16,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Mutex, RwLock};
 
 use super::graph;
-use crate::messages::{Claim, Job, Launch, Order, Report};
+use crate::messages::{Claim, Holder, Job, Launch, Order, Report};
 
 /// The order in which jobs get slots. A turn is one task.
 pub trait Queues: Send {
@@ -50,7 +49,7 @@ pub struct Board {
 }
 
 pub struct Member {
-    pub address: SocketAddr,
+    pub holder: Holder,
     pub slots: usize,
     pub sees_home: bool,
     pub orders: UnboundedSender<Order>,
@@ -93,8 +92,7 @@ pub struct Run {
 
 /// The file with an attempt's rows.
 pub struct Stored {
-    pub executor: u64,
-    pub address: SocketAddr,
+    pub holder: Holder,
     pub number: u64,
     pub blocks: Vec<Range<u64>>,
 }

@@ -20,6 +20,7 @@ use skep_operators::{Operator, OperatorExec};
 
 use super::board::{Run, Stored};
 use crate::messages::{Block, Job, Outputs};
+use crate::shuffle::is_one_file;
 
 pub struct Outline<'a>(pub &'a Job);
 
@@ -56,7 +57,8 @@ impl DistributedPlanner for Outline<'_> {
 /// in that list beside those of the second.
 pub fn outputs(graph: &ExecutionGraphBox, run: &Run, (stage, partitions): (usize, Range<usize>)) -> Option<Outputs> {
     let ExecutionStage::Successful(done) = graph.stages().get(&stage)? else { return None };
-    let is_dealt = run.job.stages[stage].hash.is_some();
+    let width = run.job.stages[stage].hash.as_ref().map(|(_, width)| *width);
+    let (is_dealt, shares_file) = (width.is_some(), width.is_some_and(is_one_file));
     let tasks = if is_dealt { 0..done.partitions } else { partitions.clone() };
     let (mut files, mut blocks) = (vec![None; tasks.len()], Vec::new());
     for info in &done.task_infos {
@@ -67,9 +69,8 @@ pub fn outputs(graph: &ExecutionGraphBox, run: &Run, (stage, partitions): (usize
         }
     }
     for (task, file) in tasks.zip(files) {
-        let Stored { executor, address, number, blocks: places } = file?;
-        let block =
-            |partition, bytes| Block { executor: *executor, address: *address, number: *number, partition, bytes };
+        let Stored { holder, number, blocks: places } = file?;
+        let block = |partition, bytes| Block { holder: *holder, number: *number, partition, bytes, shares_file };
         if is_dealt {
             let places = partitions.clone().zip(places.get(partitions.clone())?).filter(|(_, bytes)| !bytes.is_empty());
             blocks.extend(places.map(|(partition, bytes)| block(partition, Some(bytes.clone()))));

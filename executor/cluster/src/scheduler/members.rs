@@ -20,7 +20,7 @@ use tonic::Request;
 
 use super::board::{Attempt, Event, Member, Stored};
 use super::{Hub, fault};
-use crate::messages::{Fault, Hello, News, Order, Report, VERSION, Welcome, Work};
+use crate::messages::{Fault, Hello, Holder, News, Order, Report, VERSION, Welcome, Work};
 use crate::say;
 use crate::shuffle::metadata;
 use crate::wire::{self, PATIENCE, Receiver, Sender, broken};
@@ -36,17 +36,17 @@ impl Hub {
         sender.send(&VERSION).await?;
         let (home, probe) = (self.warehouse.paths().home().into(), self.probe.path().into());
         sender.send(&Welcome { home, probe, is_replaced: self.replaced.is_cancelled() }).await?;
-        let Hello::Executor { address, slots, sees_home } = receiver.receive().await? else {
+        let Hello::Executor { address, folder, slots, sees_home } = receiver.receive().await? else {
             return self.feed(sender, receiver).await;
         };
         let number = self.board.lock().await.number();
-        sender.send(&number).await?;
+        let holder = Holder { executor: number, address, folder };
         let room = ExecutorData { executor_id: number.to_string(), total_vcores: 1, available_vcores: 1 };
         self.cluster.cluster_state().register_executor(metadata(number, address), room).await.map_err(fault)?;
         let orders = sender.outbox();
         {
             let mut board = self.board.lock().await;
-            let member = Member { address, slots, sees_home, orders: orders.clone(), running: HashMap::new() };
+            let member = Member { holder, slots, sees_home, orders: orders.clone(), running: HashMap::new() };
             board.members.insert(number, member);
             let all = board.census().slots;
             board.queues.resize(all);
@@ -113,12 +113,11 @@ impl Hub {
     async fn status(&self, executor: u64, number: u64, outcome: Result<Work, Fault>) -> Option<TaskStatus> {
         let mut board = self.board.lock().await;
         let member = board.members.get_mut(&executor)?;
-        let (attempt, address) = (member.running.remove(&number)?, member.address);
+        let (attempt, holder @ Holder { address, .. }) = (member.running.remove(&number)?, member.holder);
         let (run, Attempt { stage, task, began: (began, _), .. }) = (board.free(number, &attempt)?, &attempt);
         let status = match outcome {
             Ok(mut work) => {
-                run.stored
-                    .insert(number, Stored { executor, address, number, blocks: std::mem::take(&mut work.blocks) });
+                run.stored.insert(number, Stored { holder, number, blocks: std::mem::take(&mut work.blocks) });
                 let report = Report {
                     stage: *stage,
                     task: *task,

@@ -1,6 +1,7 @@
 //! `skep executor`: a process that runs the tasks of whichever server it has joined, and keeps nothing.
 
 mod job;
+mod store;
 mod task;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
+use uuid::Uuid;
 
 use self::job::{Job, Session};
 use crate::messages::{Hello, Order};
@@ -96,8 +98,10 @@ impl Worker {
 
         let (slots, sees_home) = (self.cpu.metrics().num_workers(), joined.welcome.is_shared());
         let obey = async {
-            joined.sender.send(&Hello::Executor { address, slots, sees_home }).await?;
-            let peers = Peers::new(secret, Some((joined.receiver.receive().await?, folder.to_owned())));
+            let name = scratch.path().file_name().unwrap_or_default().as_encoded_bytes();
+            let folder = Uuid::try_parse_ascii(name).map_err(broken)?;
+            joined.sender.send(&Hello::Executor { address, folder, slots, sees_home }).await?;
+            let peers = Peers::new(secret, Some(self.scratch.clone()));
             say(format_args!("joined {server} with {slots} slot(s), as {address}"));
             let session = Session::new(self, scratch.clone(), peers, joined.sender.outbox(), address);
             self.obey(joined.receiver, session).await

@@ -1,22 +1,16 @@
-//! One attempt at a task: its plan runs, and Ballista's writer stores the rows for the next stage.
+//! One attempt at a task: its plan runs, and its rows are stored for the next stage.
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use ballista_core::JobId;
-use ballista_core::execution_plans::sort_shuffle::{ShuffleIndex, SortShuffleConfig, get_index_path};
-use ballista_core::execution_plans::{ShuffleWriterExec, SortShuffleWriterExec, create_shuffle_path};
-use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use skep_filesystem::side_by_side;
@@ -27,13 +21,12 @@ use skep_schemas::{Error, ErrorKind};
 use tokio_util::sync::CancellationToken;
 
 use super::job::{Session, StageBuilds};
+use super::store::Store;
 use crate::messages::{Fault, Launch, Terms, Work};
 use crate::shuffle::{Inputs, as_dealt, converted};
 
 /// A batch is copied before it is stored if it keeps so much more than twice its own bytes alive.
 const SLACK_BYTES: usize = 4 << 10;
-/// What a task may hold of its rows while it deals them out.
-const DEALT_BYTES: u64 = 64 << 20;
 
 pub struct Task {
     pub session: Arc<Session>,
@@ -87,43 +80,18 @@ impl Task {
         });
         let rows = Arc::new(Rows(schema.clone(), Mutex::new(Some(rows.boxed()))));
         let rows = Arc::new(StreamingTableExec::try_new(schema, vec![rows], None, [], false, None)?);
-        let writer: Arc<dyn ExecutionPlan> = match hash {
-            None => Arc::new(ShuffleWriterExec::try_new(job.clone(), stage, rows, String::new())?),
-            Some((keys, width)) => {
-                let keys = keys.into_iter().map(|key| Arc::new(Column::new("key", key)) as _).collect();
-                let config = SortShuffleConfig::new(true, session.config.batch_size());
-                let config = config.with_memory_limit_per_task_bytes(DEALT_BYTES.min(memory / 8) as usize);
-                let hash = Partitioning::Hash(keys, width);
-                Arc::new(SortShuffleWriterExec::try_new(job.clone(), stage, rows, String::new(), hash, config)?)
-            }
+        let store = Store { session: &session, job, stage, number, context };
+        let stored = match hash {
+            Some(hash) => store.dealt(rows, hash, memory).await,
+            None => store.whole(rows, task).await.map(|()| Vec::new()),
         };
-        let (id, work) = (number as usize, session.scratch.path().to_string_lossy());
-        let writer = DefaultExecutionEngine::new().create_query_stage_exec(
-            job.clone(),
-            stage,
-            id,
-            vec![task],
-            writer,
-            &work,
-            &session.config,
-        )?;
-        let written = writer.execute_query_stage(id, context).await;
         execution.close();
-        written.map_err(unstored).engine()?;
+        let blocks = stored.map_err(unstored).engine()?;
 
         let mut figures = Vec::new();
         plan.apply(|operator| Ok((figures.push(Figures::of(&**operator)), TreeNodeRecursion::Continue).1))?;
-        let blocks =
-            if is_dealt { blocks_of(&work, &job, stage, number).map_err(unstored).engine()? } else { Vec::new() };
         Ok(Work { figures, strays: execution.strays.seen(), blocks })
     }
-}
-
-fn blocks_of(folder: &str, job: &JobId, stage: usize, number: u64) -> Result<Vec<Range<u64>>> {
-    let rows = create_shuffle_path(folder, job, stage, 0, Some(number), true)?;
-    let index = ShuffleIndex::read_from_file(&get_index_path(&rows)).map_err(|cause| cause.into_datafusion())?;
-    let places = (0..index.partition_count()).map(|partition| index.get_partition_range(partition));
-    Ok(places.map(|(start, end)| start as u64..end as u64).collect())
 }
 
 fn unstored(cause: DataFusionError) -> Error {

@@ -55,17 +55,19 @@ impl Lowering<'_> {
         let flag = |set: usize| format!("first@{set}");
 
         let (rows, has_sets) = (below.rows, matches!(below.node, Node::Expand { .. }));
+        let travelling = if has_sets { below.inputs[0].rows } else { rows };
         let mut input = self.lower(if has_sets { below.inputs.remove(0) } else { below.take() })?;
         if sets.is_empty() || rows < SMALL_ROWS && input.partitions() == 1 {
             input = expand(input, &below, false)?;
         } else if let [only] = sets.as_slice()
             && !only.is_empty()
-            && groups < SMALL_ROWS
+            && (groups < SMALL_ROWS || has_sets && groups < rows / 10.0)
             && !(input.partitions() > 1 && input.is_grouped_by(keys))
         {
-            // Few groups would not share the work out evenly; the distinct values do.
+            // Few groups would not share the work out evenly; the distinct values do. Rows also travel before grouping
+            // sets repeat them.
             input = expand(
-                input.hash(&Vec::from_iter(only.iter().map(String::as_str)), self.width.even_if_few(rows))?,
+                input.hash(&Vec::from_iter(only.iter().map(String::as_str)), self.width.even_if_few(travelling))?,
                 &below,
                 true,
             )?;

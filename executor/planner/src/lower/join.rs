@@ -23,15 +23,21 @@ const MARK: &str = "mark";
 /// A join with no equality may test this many pairs of rows in a go, even if none matches.
 const PAIRS_BETWEEN_PAUSES: f64 = 2e7;
 
-/// No more rows than this go to every executor, and only if the other side has so many times more.
+/// No more rows than this go to every executor.
 const BROADCAST_ROWS: f64 = 4e6;
-const BROADCAST_RATIO: f64 = 4.0;
+/// An executor's tasks share one copy, so more tasks than this count for no more copies.
+const MOST_COPIES: usize = 8;
+/// Dealing a value out is the work of copying so many.
+const DEALING_WORK: f64 = 2.0;
 
 impl Lowering<'_> {
     /// Whether a cluster deals out both sides by their keys. A build row that may stand alone must be in one task only.
-    fn is_dealt(&self, kind: JoinType, build: f64, probe: f64) -> bool {
-        let is_small = self.width.of(build) == 1 || build <= BROADCAST_ROWS.min(probe / BROADCAST_RATIO);
-        self.width.is_cluster() && self.width.of(probe) > 1 && !(is_small && shape(kind).build == Alone::None)
+    fn is_dealt(&self, kind: JoinType, build: &Plan, probe: &Plan) -> bool {
+        let (values, tasks) =
+            (|side: &Plan| side.rows * side.slots.len() as f64, self.width.of(probe.rows.max(build.rows)));
+        let is_cheaper = values(build) * tasks.min(MOST_COPIES) as f64 <= DEALING_WORK * values(probe);
+        let is_small = self.width.of(build.rows) == 1 || build.rows <= BROADCAST_ROWS && is_cheaper;
+        self.width.is_cluster() && tasks > 1 && !(is_small && shape(kind).build == Alone::None)
     }
 
     pub(super) fn join(&mut self, plan: Plan) -> Result<Flow> {
@@ -63,7 +69,7 @@ impl Lowering<'_> {
         }
 
         let (mut filters, width) = (Vec::new(), self.width.of(probe.rows.max(build.rows)));
-        let is_dealt = !keys.is_empty() && self.is_dealt(kind, build.rows, probe.rows.max(build.rows));
+        let is_dealt = !keys.is_empty() && self.is_dealt(kind, &build, &probe);
         let has_filters = !is_dealt && !null_safe && shape(kind).needs_match();
         for (key, (_, probed)) in keys.iter().enumerate().filter(|_| has_filters) {
             if key_filters::source(probed).is_some_and(|name| key_filters::attach(&mut probe, name, self.filters)) {
