@@ -57,7 +57,7 @@ class Trial:
         return Path(self.options.raw or self.folder / "raw")
 
     def suite(self, environment: Environment, *command: str | Path) -> int:
-        environment = {**environment, "SKEP_BIN": self.skep, "SKEP_EXECUTORS": " ".join(THREE)}
+        environment = {**environment, "SKEP_APART": "1", "SKEP_BIN": self.skep, "SKEP_EXECUTORS": " ".join(THREE)}
         return subprocess.run(
             [sys.executable, *command, "--bin", self.stand_in], env=environment, check=False
         ).returncode
@@ -105,7 +105,7 @@ class Trial:
             keys = run([*listing, f"http://127.0.0.1:{self.options.port}/trial?list-type=2&prefix=.skep"], s3)
             return [key.partition("<")[0] for key in keys.split("<Key>")[1:] if "/staging/" in key.partition("<")[0]]
 
-        with self.cluster(s3, THREE) as cluster:
+        with self.cluster({**s3, "SKEP_APART": "1"}, THREE) as cluster:
             local(f"""create table source stored as parquet as
                 select a.n * 2000 + b.n n, md5(string(a.n * 2000 + b.n)) s from {numbers(3000)} a, {numbers(2000)} b;
                 create table copy (n int, s string, round int) partitioned by (p int) stored as parquet; {fill(0)}""")
@@ -148,8 +148,8 @@ class Trial:
         def pinned(count: int) -> list[str]:
             return ["taskset", "-c", ",".join(CORES[:count])]
 
-        def on_executors(count: int) -> float:
-            variables = [f"SKEP_BIN={self.skep}", f"SKEP_EXECUTORS={' '.join(CORES[:count])}"]
+        def on_executors(count: int, apart: str = "") -> float:
+            variables = [f"SKEP_APART={apart}", f"SKEP_BIN={self.skep}", f"SKEP_EXECUTORS={' '.join(CORES[:count])}"]
             return seconds("skep", [*pinned(count), "env", *variables, self.stand_in], self.options.rounds)
 
         workload = self.options.shared / "workload"
@@ -160,6 +160,8 @@ class Trial:
         )
         print(f"local on one core {alone:.1f} s; one executor {one:.1f} s, {one / alone:.2f} times as long")
         print(f"two executors {two:.1f} s, {one / two:.2f} times as fast as one", flush=True)
+        far = on_executors(2, apart="1")
+        print(f"two that pass rows by TLS {far:.1f} s, {one / far:.2f} times as fast as one", flush=True)
         if self.options.spark:
             spark = seconds("spark", [*pinned(2), str(self.options.shared.resolve() / "peers/spark-sql")], 1)
             print(f"Spark on those cores {spark:.1f} s, {spark / two:.1f} times as long")

@@ -30,6 +30,7 @@ use parking_lot::Mutex;
 use skep_operators::input::Shuffle;
 use skep_operators::{Batches, batch};
 use skep_schemas::{Error, ErrorKind};
+use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tonic::transport::Endpoint;
 
@@ -55,6 +56,8 @@ pub fn is_one_file(width: usize) -> bool {
 pub struct Peers {
     endpoint: Arc<BallistaConfigGrpcEndpoint>,
     clients: Mutex<HashMap<u64, Arc<OnceCell<BallistaClient>>>>,
+    /// Where they are served. On a thread that computes, they would seem silent.
+    network: Handle,
     /// An executor's `--scratch`. It reads the files of all who have their folder there, itself included.
     scratch: Option<(PathBuf, Arc<TaskContext>)>,
 }
@@ -77,6 +80,7 @@ impl Peers {
         Arc::new(Self {
             endpoint: BallistaConfigGrpcEndpoint::new(Arc::new(secure)).into(),
             clients: Mutex::default(),
+            network: Handle::current(),
             scratch,
         })
     }
@@ -104,12 +108,26 @@ impl Peers {
             return Ok(reader.with_work_dir(folder.display().to_string()).execute(0, context.clone())?.boxed());
         }
         let ExecutorMetadata { id, host, port, .. } = &block.executor_meta;
-        let connect = || {
-            let endpoint = Some(self.endpoint.clone());
-            BallistaClient::try_new(host, *port, LONGEST_BLOCK, true, endpoint, 1, 0, CONNECTION_WINDOW, BLOCK_WINDOW)
+        let connect = async || {
+            let (host, port, endpoint) = (host.clone(), *port, Some(self.endpoint.clone()));
+            let client = self.network.spawn(async move {
+                BallistaClient::try_new(
+                    &host,
+                    port,
+                    LONGEST_BLOCK,
+                    true,
+                    endpoint,
+                    1,
+                    0,
+                    CONNECTION_WINDOW,
+                    BLOCK_WINDOW,
+                )
+                .await
+            });
+            client.await.map_err(std::io::Error::from)?.map_err(|cause| cause.into_datafusion())
         };
         let client = self.clients.lock().entry(executor).or_default().clone();
-        let mut client = client.get_or_try_init(connect).await.map_err(|cause| cause.into_datafusion())?.clone();
+        let mut client = client.get_or_try_init(connect).await?.clone();
         // Asked for a partition of a file by its number, Ballista's service reads past that partition's end.
         let ranges =
             Vec::from_iter(bytes.map(|bytes| ByteRange { offset: bytes.start, length: bytes.end - bytes.start }));

@@ -171,6 +171,21 @@ fn many_tasks_give_the_rows_that_one_machine_does() {
 }
 
 #[test]
+fn rows_are_dealt_many_ways_among_executors_near_and_far() {
+    let home = Home::new();
+    let mut cluster = Cluster::start(&home, 1, &[FORCED, "skep.cluster.task.rows=50"]);
+    let near =
+        cluster.executors[0].1.command(&["executor", "--join", cluster.server.door(), "--scratch", "scratch"]).spawn();
+    cluster.executors.push(Executor(near.unwrap(), Home::new()));
+    let cluster = cluster.grow(1);
+    fill(&cluster.server);
+    let before = cluster.tasks();
+    let sql = "select count(*), sum(a.n) from t a full join t b on if(a.n < 9, a.n, 5) = b.n";
+    assert_eq!(cluster.server.rows(sql), json!([[7991, 7998000]]));
+    assert!(cluster.tasks() > before + 64.0);
+}
+
+#[test]
 fn statistics_choose_the_place_and_a_forced_cluster_needs_an_executor() {
     let home = Home::new();
     let refusal = || home.run(&["--hiveconf", FORCED, "-e", "select 1"]).err;
