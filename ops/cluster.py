@@ -113,13 +113,16 @@ class Trial:
             self.finish(cluster, fill(0))
             span, last, kept = time.monotonic() - start, 0, 0
             for number in range(1, 2 * self.options.kills + 1):
-                is_server = number > self.options.kills
+                is_server, start = number > self.options.kills, time.monotonic()
                 with self.send(cluster, fill(number)) as client:
                     time.sleep(random.uniform(0.1, 1.2 if is_server else 0.9) * span)
                     victim = cluster.server if is_server else cluster.executors.pop(random.randrange(3))
                     victim.kill()
                     victim.wait()
                     errors = client.communicate()[1]
+                print(
+                    f"{'server' if is_server else 'executor'} killed; the write took {time.monotonic() - start:.1f} s"
+                )
                 found = local(SUMS).split()
                 if is_server:
                     cluster.serve()
@@ -131,7 +134,7 @@ class Trial:
                 if client.returncode == 0 or found[-1] == str(number):
                     last, kept = number, kept + is_server
                 expect("the rows after a kill", found, [*sums, str(last), str(last)])
-            local("vacuum")
+            time.sleep(5)
             expect("the strays of killed servers", strays(), [])
             run([self.skep, "verify"], cluster.environment)
         print(f"{self.options.kills} writes of {sums[0]} rows in {span:.1f} s each lost an executor, and no row.")

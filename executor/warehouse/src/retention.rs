@@ -11,7 +11,7 @@ use skep_schemas::{Error, Result, Table, Version};
 
 use crate::holder::Holder;
 use crate::pins::PIN;
-use crate::{Change, Operation, commit, disk, now, remote, scratch, store};
+use crate::{Change, Operation, commit, disk, now, remote, scratch, sent, store};
 
 /// The table property that says how long its displaced files are kept.
 pub(crate) const PROPERTY: &str = "skep.retention";
@@ -84,6 +84,7 @@ pub(crate) fn clean_up(holder: &Holder, written: usize) -> bool {
     let holder = &holder.hasty();
     let is_used_up = expire(holder, SHARE + written).unwrap_or(false);
     let _ = remove_orphans(holder);
+    let _ = sent::sweep_if_marked(&holder.paths);
     let _ = notice_deletions(holder);
     let _ = forget(holder);
     is_used_up
@@ -95,6 +96,7 @@ pub(crate) fn is_due(holder: &Holder) -> Result<bool> {
     let observed: Option<Observed> = holder.log.note(OBSERVED)?;
     Ok(!holder.log.due(now(), 1)?.is_empty()
         || holder.log.needs_scrubbing()?
+        || !sent::marks(&holder.paths).is_empty()
         || observed.is_none_or(|(time, _)| is_time_to_observe(holder, time)))
 }
 

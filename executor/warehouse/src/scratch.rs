@@ -64,7 +64,11 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // What cannot be removed now is left to a sweep.
-        self.remote.iter().for_each(|(paths, folder)| _ = sent::remove_folder(paths, folder));
+        if !self.remote.is_empty()
+            && self.remote.iter().all(|(paths, folder)| sent::remove_folder(paths, folder).is_ok())
+        {
+            let _ = fs::remove_file(self.path.with_extension(sent::MARK));
+        }
         let _ = fs::remove_dir_all(&self.path);
     }
 }

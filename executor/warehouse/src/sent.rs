@@ -1,10 +1,11 @@
 //! New files that executors write straight to HDFS or S3.
 //!
 //! A statement has a folder for them in the remote store, named after its own in `scratch/`. Its commit moves the files
-//! of the attempts that won into the store proper. What is left goes with the statement, or if that was killed, when the
-//! store is next searched.
+//! of the attempts that won into the store proper. What is left goes with the statement. If that is killed, it leaves a
+//! mark beside its scratch folder, for the next clean-up. What an executor sends later still goes with the hourly search.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use skep_filesystem::{RemoteFile, side_by_side};
 use skep_schemas::catalog::{FileId, Location};
@@ -15,10 +16,14 @@ use crate::remote::{self, Upload};
 use crate::{Lister, NewFile, Paths, Source};
 
 const FOLDERS: &str = "staging";
+/// The extension of a mark.
+pub(crate) const MARK: &str = "sent";
 
 /// That of the scratch folder `local`, on the file system of `near`.
 pub(crate) fn folder(paths: &Paths, near: &Location, local: &Path) -> Result<Location> {
     let name = local.file_name().unwrap_or_default().to_string_lossy();
+    let mark = local.with_extension(MARK);
+    fs::File::create(&mark).map_err(|cause| Error::io("create", &mark, cause))?;
     Ok(remote::made_store(paths, &paths.canonical(near)?)?.join(FOLDERS).join(&name))
 }
 
@@ -36,6 +41,18 @@ pub(crate) fn sweep(paths: &Paths, store: &Location) -> Result<()> {
         true => Ok(()),
         false => remove_folder(paths, &folders.join(&name)),
     })
+}
+
+/// The marks of killed statements.
+pub(crate) fn marks(paths: &Paths) -> Vec<PathBuf> {
+    let all = fs::read_dir(paths.scratch()).into_iter().flatten().flatten().map(|entry| entry.path());
+    all.filter(|path| path.extension().is_some_and(|it| it == MARK) && !path.with_extension("").exists()).collect()
+}
+
+/// It tries once, so that a store that is out of reach does not slow every command.
+pub(crate) fn sweep_if_marked(paths: &Paths) -> Result<()> {
+    let has_marks = marks(paths).into_iter().filter(|mark| fs::remove_file(mark).is_ok()).count() > 0;
+    if has_marks { remote::stores(paths)?.iter().try_for_each(|store| sweep(paths, store)) } else { Ok(()) }
 }
 
 impl NewFile {

@@ -272,17 +272,22 @@ fn a_write_outlives_its_executor_with_no_row_doubled_and_no_file_astray() {
 
 #[test]
 fn a_killed_server_leaves_the_old_rows_and_its_executors_join_the_next() {
-    let home = Home::new();
-    let Cluster { server, executors } = Cluster::start(&home, 1, &[FORCED, NARROW]);
+    let (home, bucket) = (Home::new(), Bucket::start().unwrap());
+    let reach = remote::settings(&bucket);
+    let settings = Vec::from_iter(reach.iter().map(|it| &**it).chain([FORCED, NARROW]));
+    let Cluster { server, executors } = Cluster::start(&home, 1, &settings);
     fill(&server);
     let (insert, door) = (format!("insert overwrite table u {}", held_back(&home, 4)), server.door().to_owned());
     server.submit(&format!("create table u as select -1 n, -1 p; {insert}"));
+    let has_strays = || bucket.objects("").keys().any(|key| key.contains("/staging/"));
     until_begun(&home, 5);
+    eventually(|| has_strays().then_some(()));
     drop(server);
-    home.write("go", "");
-    assert_eq!(home.sql("select * from u"), "-1\t-1\n");
     let port = format!("skep.cluster.port={}", door.rsplit(':').next().unwrap());
-    let cluster = Cluster { server: Server::with(&home, &[FORCED, NARROW, &port]), executors }.grow(0);
+    let cluster = Cluster { server: Server::with(&home, &[&settings[..], &[&port]].concat()), executors }.grow(0);
+    eventually(|| (!has_strays()).then_some(()));
+    home.write("go", "");
+    assert_eq!(cluster.server.rows("select * from u"), json!([[-1, -1]]));
     assert_eq!(cluster.server.rows(&format!("{insert}; select count(*) from u")), json!([[4000]]));
     eventually(|| files_in(&home.path().join(".skep/scratch")).is_empty().then_some(()));
 }
