@@ -54,3 +54,9 @@ select count(*) from (select rank() over (order by pad) as place from p) w where
 -- The rows of a DISTRIBUTE BY key reach one process.
 select count(*) from (select transform(k) using 'sort -u' as k from (select i % 3 as k from n distribute by k) d) t;
 --> 3
+
+-- What a condition makes of one side is computed before the join, but not what could fail on a row that meets none.
+select count(*), count(b.d) from digits a left join digits b on length(string(a.d)) > length(concat(b.d, 'x'));
+--> 5100	5000
+select count(*) from digits a join digits b on a.d % 2 = b.d % 3 and assert_true(b.d % 3 < 2 or a.d < 0) is null;
+--> 120000

@@ -6,6 +6,7 @@ mod filters;
 mod joins;
 mod metadata;
 mod partials;
+mod sides;
 
 use std::convert::Infallible;
 
@@ -48,7 +49,7 @@ impl Forest {
         self.inline_single_readers();
         filters::push_down(self)?;
         columns::prune(self);
-        let mut estimates = Estimates::default();
+        let (mut estimates, mut hoisted) = (Estimates::default(), 0);
         for plan in self.shared.iter_mut().chain(&mut self.roots) {
             plan.each(&mut |plan| -> Result<()> {
                 if let Node::Scan(scan) = &mut plan.node {
@@ -59,6 +60,7 @@ impl Forest {
             })?;
             joins::reorder(plan, &mut estimates);
             plan.each(&mut |plan| partials::place(plan, &estimates))?;
+            plan.each(&mut |plan| sides::hoist(plan, &estimates, &mut hoisted))?;
             estimates.finished.push(plan.rows);
         }
         columns::prune(self);
