@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use skep_schemas::events::{Commit, Digest};
+use skep_schemas::catalog::TableId;
+use skep_schemas::events::{Commit, Digest, Event};
 use skep_schemas::{Error, Result, Version};
 
 use crate::keys::{Key, Space};
@@ -41,9 +42,15 @@ impl Metastore {
         Ok(shipped)
     }
 
-    /// Appends those of the commits that it does not have yet, durably.
-    pub fn receive(&self, shipped: &[Shipped]) -> Result<()> {
-        let mut draft = self.draft();
+    /// That which the next commit has of this one, if there is such a version.
+    pub fn hash(&self, version: Version) -> Result<Option<Digest>> {
+        let stored = self.db.get_pinned(Key::new(Space::Commit).number(version.0));
+        Ok(stored.map_err(|cause| self.unreadable(cause))?.map(|stored| crate::hash(&stored)))
+    }
+
+    /// Appends those of the commits that it does not have yet, durably. Gives the tables that they purge.
+    pub fn receive(&self, shipped: &[Shipped]) -> Result<Vec<TableId>> {
+        let (mut draft, mut purged) = (self.draft(), Vec::new());
         let before = draft.version();
         for Shipped { text, side_records } in shipped {
             let commit: Commit = decode(text.as_bytes())?;
@@ -53,7 +60,10 @@ impl Metastore {
                 return Err(Error::data(format!("the primary's version {} is of another log", commit.version.0)));
             }
             draft.append_whole(&commit, text.as_bytes(), side_records.iter())?;
+            for event in commit.events {
+                purged.extend(if let Event::HistoryPurged { table, .. } = event { Some(table) } else { None });
+            }
         }
-        if draft.version() > before { draft.write(true) } else { Ok(()) }
+        if draft.version() > before { draft.write(true).map(|()| purged) } else { Ok(purged) }
     }
 }

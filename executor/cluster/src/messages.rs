@@ -119,8 +119,6 @@ pub struct Welcome {
     pub home: PathBuf,
     /// A folder in it that only this server has. Whoever can write there has the home on a shared mount.
     pub probe: PathBuf,
-    /// Whether a standby has taken its place.
-    pub is_replaced: bool,
 }
 
 impl Welcome {

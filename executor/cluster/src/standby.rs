@@ -113,5 +113,7 @@ pub fn promote(warehouse: &Warehouse, force: bool) -> Result<Promotion> {
     let home = warehouse.paths().home();
     let address = primary_of(home)?.ok_or_else(|| Error::invalid(format!("{} is not a standby", home.display())))?;
     let secret = Secret::from_environment()?;
-    warehouse.promote(Link::to(&address, &secret).and_then(|mut link| link.catch_up(warehouse, true)), force)
+    // The primary stops soon after it has handed over, so little is to be left by then.
+    let hand_over = |mut link: Link| link.catch_up(warehouse, false).and_then(|()| link.catch_up(warehouse, true));
+    warehouse.promote(Link::to(&address, &secret).and_then(hand_over), force)
 }

@@ -18,6 +18,7 @@ pub fn plan(context: &Context, query: &Query, qualified: bool) -> Result<(Vec<Co
 
 pub fn run(context: &mut Context, query: &Query) -> Result<()> {
     let (columns, planned) = plan(context, query, context.session.settings.get(&settings::UNIQUE_COLUMN_NAMES))?;
+    context.session.warehouse.doubt().inspect(|doubt| context.output.warning(doubt));
     context.output.columns(&columns)?;
     context.snapshot.reads().iter().try_for_each(|read| context.output.source(read.table))?;
     execute(context, planned, |batch, output| output.rows(&batch)).map(drop)

@@ -42,7 +42,7 @@ mod upkeep;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -81,6 +81,8 @@ pub struct Options {
     pub abandonment: Duration,
     /// How HDFS and S3 are reached.
     pub remote: Config,
+    /// Set by [`Warehouse::read_after`].
+    pub follower: Arc<OnceLock<Box<dyn Fn() -> bool + Send + Sync>>>,
 }
 
 impl Default for Options {
@@ -91,6 +93,7 @@ impl Default for Options {
             tidy: true,
             abandonment: Duration::from_secs(24 * 3600),
             remote: Config::default(),
+            follower: Arc::default(),
         }
     }
 }

@@ -148,7 +148,8 @@ pub(crate) fn erase_all(holder: &Holder, files: &[Held]) -> Result<()> {
     remote::remove_all(&holder.paths, &places.collect::<Result<Vec<_>>>()?)
 }
 
-fn forget(holder: &Holder) -> Result<()> {
+/// What concerns this home alone, so that a standby does it too.
+pub(crate) fn forget(holder: &Holder) -> Result<()> {
     holder.log.forget_failures(&holder.log.failures(now() - FAILURES_KEPT, SHARE)?, false)?;
     if holder.log.needs_scrubbing()? { holder.log.scrub() } else { Ok(()) }
 }

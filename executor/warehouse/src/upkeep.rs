@@ -109,7 +109,10 @@ impl Holder {
     }
 
     pub(crate) fn tidy(&self) -> Result<usize> {
-        standby::check_may_write(&self.hasty().paths)?;
+        standby::check_may_write(&self.hasty().paths).inspect_err(|_| {
+            let _writer = self.writer.lock();
+            let _ = (retention::forget(self), crate::scratch::sweep(&self.paths.scratch()));
+        })?;
         // Commits get their turn between the shares.
         let share = || {
             let _writer = self.writer.lock();

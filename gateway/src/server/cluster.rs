@@ -2,13 +2,28 @@
 
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::time::Duration;
 
 use skep_cluster::Secret;
-use skep_schemas::Result;
 use skep_schemas::settings::{CLUSTER_HOST, CLUSTER_PORT};
+use skep_schemas::{Error, Result};
 use skep_warehouse::primary_of;
 
 use super::{Server, cannot_listen, log};
+
+/// How often it looks whether a standby has taken over.
+const LOOKS: Duration = Duration::from_secs(1);
+
+/// Ends once a standby has taken the place of this server, or of its primary. It would serve stale rows and grants.
+pub async fn ending(server: &Arc<Server>) -> Error {
+    loop {
+        tokio::time::sleep(LOOKS).await;
+        let service = server.service.clone();
+        if let Ok(Some(cause)) = tokio::task::spawn_blocking(move || service.warehouse.ending()).await {
+            return cause;
+        }
+    }
+}
 
 /// Gives a line of news, if it has any part. Call it outside any async runtime.
 pub fn start(server: &Arc<Server>) -> Result<Option<String>> {

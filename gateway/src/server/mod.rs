@@ -96,8 +96,17 @@ impl Server {
     }
 
     /// Answers go on while the work ends, so that clients can still poll for theirs.
-    async fn drain(&self, doors: impl Iterator<Item = &ServerHandle>, mut terminate: Signal, mut interrupt: Signal) {
-        let mut gently = tokio::select! { _ = terminate.recv() => true, _ = interrupt.recv() => false };
+    async fn drain(
+        self: &Arc<Self>,
+        doors: impl Iterator<Item = &ServerHandle>,
+        mut terminate: Signal,
+        mut interrupt: Signal,
+    ) -> Result<()> {
+        let (mut gently, outcome) = tokio::select! {
+            _ = terminate.recv() => (true, Ok(())),
+            _ = interrupt.recv() => (false, Ok(())),
+            cause = cluster::ending(self) => (false, Err(cause)),
+        };
         self.draining.cancel();
         self.work.close();
         if gently {
@@ -109,6 +118,7 @@ impl Server {
         self.stopping.cancel();
         self.work.wait().await;
         futures::future::join_all(doors.map(|http| http.stop(gently))).await;
+        outcome
     }
 }
 
@@ -129,7 +139,7 @@ pub fn allow_many_files() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 }
 
-/// Serves until SIGINT or SIGTERM.
+/// Serves until SIGINT or SIGTERM, or until a standby takes over.
 pub fn serve(service: &Arc<Service>) -> Result<()> {
     service.token()?;
     service.engine.queues().reload().map_or(Ok(()), Err)?;
@@ -147,6 +157,7 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
         stopping: CancellationToken::new(),
     });
     let mut news = Vec::from_iter(cluster::start(&server)?);
+    service.warehouse.ending().map_or(Ok(()), Err)?;
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(server.threads()).build();
     let failed = |cause| Error::io("start", Path::new("the server"), cause);
@@ -163,8 +174,7 @@ pub fn serve(service: &Arc<Service>) -> Result<()> {
         // Every port is open before the first is told of.
         log(&news.join("\n"));
         tokio::spawn(server.clone().keep_house());
-        server.drain(doors.iter().flatten(), terminate, interrupt).await;
-        Ok(())
+        server.drain(doors.iter().flatten(), terminate, interrupt).await
     });
     server.sessions.clear();
     server.reader.release();

@@ -18,7 +18,7 @@ fn succeeds(home: &Home, arguments: &[&str]) -> String {
     ran.out
 }
 
-fn holding(home: &Home, text: &str) -> Vec<PathBuf> {
+pub fn holding(home: &Home, text: &str) -> Vec<PathBuf> {
     let paths = walkdir::WalkDir::new(home.path()).into_iter().flatten().map(walkdir::DirEntry::into_path);
     paths.filter(|path| fs::read(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))).collect()
 }

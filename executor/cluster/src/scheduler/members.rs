@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
@@ -27,7 +27,6 @@ use crate::wire::{self, PATIENCE, Receiver, Sender, broken};
 
 /// A task that so many executors have died of is not given to another.
 const MOST_DEATHS: usize = 3;
-const FENCE_LOOKS: Duration = Duration::from_secs(2);
 
 impl Hub {
     pub(super) async fn meet(self: Arc<Self>, stream: TcpStream) -> Result<()> {
@@ -35,7 +34,7 @@ impl Hub {
         let (mut sender, mut receiver) = wire::split(stream);
         sender.send(&VERSION).await?;
         let (home, probe) = (self.warehouse.paths().home().into(), self.probe.path().into());
-        sender.send(&Welcome { home, probe, is_replaced: self.replaced.is_cancelled() }).await?;
+        sender.send(&Welcome { home, probe }).await?;
         let Hello::Executor { address, folder, slots, sees_home } = receiver.receive().await? else {
             return self.feed(sender, receiver).await;
         };
@@ -54,10 +53,7 @@ impl Hub {
         }
         let home = if sees_home { "shares" } else { "does not share" };
         say(format_args!("the executor at {address} has joined with {slots} slot(s), and {home} the home"));
-        let error = tokio::select! {
-            Err(error) = self.listen(number, receiver, orders) => error,
-            () = self.replaced.cancelled() => Error::denied("a standby has taken this server's place"),
-        };
+        let Err(error) = self.listen(number, receiver, orders).await;
         say(format_args!("WARNING: the executor at {address} has left: {error}"));
         self.part_with(number).await
     }
@@ -68,14 +64,6 @@ impl Hub {
     ) -> Result<T> {
         let warehouse = self.warehouse.clone();
         tokio::task::spawn_blocking(move || call(warehouse)).await.map_err(fault)?
-    }
-
-    /// Once a standby has been promoted, the executors are to go there.
-    pub(super) async fn await_replacement(self: Arc<Self>) {
-        while !matches!(self.in_warehouse(|warehouse| Ok(warehouse.is_replaced())).await, Ok(true)) {
-            tokio::time::sleep(FENCE_LOOKS).await;
-        }
-        self.replaced.cancel();
     }
 
     async fn feed(&self, mut sender: Sender, mut receiver: Receiver) -> Result<()> {

@@ -23,7 +23,6 @@ use skep_warehouse::{Scratch, Warehouse};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Mutex;
-use tokio_util::sync::CancellationToken;
 
 use self::board::{Board, Policy};
 pub use self::board::{Census, Queues};
@@ -50,7 +49,6 @@ struct Hub {
     secret: Secret,
     peers: Arc<Peers>,
     probe: Scratch,
-    replaced: CancellationToken,
 }
 
 fn fault(cause: impl std::fmt::Display) -> Error {
@@ -78,7 +76,6 @@ impl Scheduler {
             let jobs = paths.at_socket(SOCKET, bind).map_err(|cause| Error::io("listen in", paths.home(), cause))?;
             let hub = Arc::new(Hub::new(secret, warehouse, queues).await?);
             tokio::spawn(hub.clone().accept(members, jobs));
-            tokio::spawn(hub.clone().await_replacement());
             Result::<_>::Ok(hub)
         })?;
         Ok(Self { address, hub, runtime: Some(runtime) })
@@ -118,8 +115,8 @@ impl Hub {
             SchedulerServer::new(String::new(), cluster.clone(), BallistaCodec::default(), config.into(), metrics);
         ballista.init().await.map_err(fault)?;
         let session = Arc::new(SessionContext::new_with_state(SessionStateBuilder::new().build()));
-        let (peers, probe, replaced) = (Peers::new(&secret, None), warehouse.staging()?, CancellationToken::new());
-        Ok(Self { ballista, cluster, session, board, warehouse: warehouse.clone(), secret, peers, probe, replaced })
+        let (peers, probe) = (Peers::new(&secret, None), warehouse.staging()?);
+        Ok(Self { ballista, cluster, session, board, warehouse: warehouse.clone(), secret, peers, probe })
     }
 
     async fn accept(self: Arc<Self>, members: TcpListener, jobs: UnixListener) {

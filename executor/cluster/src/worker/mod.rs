@@ -63,7 +63,6 @@ impl Worker {
         loop {
             for server in &self.servers {
                 match wire::join(server, secret).await {
-                    Ok(joined) if joined.welcome.is_replaced => {}
                     Ok(joined) => {
                         let error = self.serve(server, joined, secret).await?;
                         say(format_args!("WARNING: lost {server}: {error}"));

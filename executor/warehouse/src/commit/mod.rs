@@ -27,6 +27,7 @@ use skep_schemas::{Error, ErrorKind, Result, Version};
 
 pub(crate) use self::catalog::describe;
 pub(crate) use self::publish::{Unsynced, publish};
+pub(crate) use self::purge::erase_traces;
 pub(crate) use self::relink::lacking;
 use crate::access::Judge;
 use crate::holder::{At, Holder};

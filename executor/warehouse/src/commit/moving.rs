@@ -9,12 +9,13 @@ use skep_schemas::catalog::{FileId, Location};
 use skep_schemas::events::{Commit, Event, FileRecord};
 
 use super::files::candidates;
-use super::publish::unless_staying;
+use super::publish::{Check, unless_staying};
 use crate::paths::Place;
 use crate::{Lister, Paths, remote};
 
 pub(super) struct Mover<'a> {
     paths: &'a Paths,
+    may_go_on: Check<'a>,
     /// For a file that is retired, those that later take its place and cannot be told from it.
     twins: HashMap<FileId, Vec<FileId>>,
     /// The directories that the commits remove, which need no marker meanwhile.
@@ -27,7 +28,7 @@ pub(super) struct Mover<'a> {
 }
 
 impl<'a> Mover<'a> {
-    pub(super) fn new(paths: &'a Paths, commits: &'a [Commit]) -> Self {
+    pub(super) fn new(paths: &'a Paths, may_go_on: Check<'a>, commits: &'a [Commit]) -> Self {
         let (mut twins, mut gone) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<&FileRecord>>::new());
         for event in commits.iter().flat_map(|commit| &commit.events) {
             if let Event::FilesReplaced { directory, retired, added, .. } = event
@@ -44,6 +45,7 @@ impl<'a> Mover<'a> {
         }
         Self {
             paths,
+            may_go_on,
             twins,
             removed: HashSet::new(),
             batch: Vec::new(),
@@ -133,6 +135,7 @@ impl<'a> Mover<'a> {
 
     /// If someone took the name since the commit, the file gets the next.
     fn add(&self, directory: &Location, file: &FileRecord) -> Result<()> {
+        (self.may_go_on)()?;
         let kept = remote::keeping(self.paths, directory, file.id)?;
         for location in candidates(&file.name).map(|name| directory.join(&name)) {
             match self.paths.file_status(&location)? {
@@ -151,6 +154,7 @@ impl<'a> Mover<'a> {
     }
 
     fn rename(&self, from: &Location, to: &Location, stamp: Stamp) -> Result<()> {
+        (self.may_go_on)()?;
         let Place::Remote(_, source) = self.paths.place(from)? else { return Ok(()) };
         self.paths.on_remote(&format!("move {from} to"), to, |remote, path| remote.rename(&source, path, stamp))
     }
@@ -160,6 +164,7 @@ impl<'a> Mover<'a> {
     }
 
     fn remove_directories(&mut self) -> Result<()> {
+        (self.may_go_on)()?;
         let (removals, lister, mut all) =
             (std::mem::take(&mut self.removals), Lister::new(self.paths), BTreeSet::new());
         lister.look_ahead(removals.iter().filter(|(_, is_deep)| *is_deep).map(|(root, _)| *root), true);

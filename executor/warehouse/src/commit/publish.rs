@@ -14,7 +14,7 @@ use super::files::candidates;
 use super::guard::overlap;
 use super::moving::Mover;
 use crate::holder::Holder;
-use crate::{Disk, Paths, Stamp, disk, store};
+use crate::{Disk, Paths, Stamp, disk, standby, store};
 
 /// The most new directories whose syncs wait.
 const MOST_UNSYNCED: usize = 1000;
@@ -78,8 +78,9 @@ pub(crate) fn publish(holder: &Holder, fresh: Vec<Commit>) -> BTreeMap<Version, 
     });
     let retired = retired.map(|file| file.id).collect();
     let disk = &*holder.options.disk;
-    let mut publisher = Publisher { disk, paths: &holder.paths, retired, changed: Vec::new() };
-    let mut mover = Mover::new(&holder.paths, &commits);
+    let may_go_on = &standby::watch(&holder.paths);
+    let mut publisher = Publisher { disk, paths: &holder.paths, may_go_on, retired, changed: Vec::new() };
+    let mut mover = Mover::new(&holder.paths, may_go_on, &commits);
     let (mut failures, mut done) = (BTreeMap::new(), Vec::new());
     let mut blocked: Vec<(&Location, Error)> = Vec::new();
     for commit in &commits {
@@ -130,9 +131,13 @@ pub(crate) fn publish(holder: &Holder, fresh: Vec<Commit>) -> BTreeMap<Version, 
     failures
 }
 
+/// Asked before each step, since a primary that was paused may have been replaced meanwhile.
+pub(super) type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
 struct Publisher<'a> {
     disk: &'a dyn Disk,
     paths: &'a Paths,
+    may_go_on: Check<'a>,
     /// The files that these commits retire. One that they also add need never appear.
     retired: HashSet<FileId>,
     /// Directories to sync.
@@ -141,6 +146,7 @@ struct Publisher<'a> {
 
 impl Publisher<'_> {
     fn event(&mut self, event: &Event) -> Result<()> {
+        (self.may_go_on)()?;
         match event {
             Event::FilesReplaced { directory, retired, added, .. } => {
                 let directory = self.paths.path(directory)?;
@@ -183,6 +189,7 @@ impl Publisher<'_> {
 
     /// A file of the same name that is not the logged one is someone else's, and stays.
     fn retire(&self, directory: &Path, file: &FileRecord) -> Result<()> {
+        (self.may_go_on)()?;
         let path = directory.join(&file.name);
         match fs::metadata(&path) {
             Ok(metadata) if Stamp::from(&metadata).is_copy_of(file.into()) => self.disk.remove_file(&path),
@@ -194,6 +201,7 @@ impl Publisher<'_> {
 
     /// If someone took the name since the commit, the file gets the next.
     fn add(&self, directory: &Path, file: &FileRecord) -> Result<()> {
+        (self.may_go_on)()?;
         for path in candidates(&file.name).map(|name| directory.join(name)) {
             match fs::symlink_metadata(&path) {
                 Ok(metadata) if Stamp::from(&metadata).is_copy_of(file.into()) => break,

@@ -7,6 +7,7 @@ use skep_schemas::events::{Commit, Digest, Event, Target};
 use skep_schemas::{PartitionName, Result, Table};
 
 use super::Plan;
+use crate::holder::Holder;
 use crate::{ATTACHED_STATISTICS, results};
 
 impl Plan<'_> {
@@ -71,22 +72,27 @@ impl Plan<'_> {
         }
         let (files, records) = (Vec::from_iter(files), Vec::from_iter(records.difference(&in_use).cloned()));
         if !self.is_rehearsal {
-            results::erase(&self.holder.paths, table.id)?;
-        }
-        if !self.is_rehearsal && partitions.is_none() {
-            let mut failures = log.failures(i64::MAX, usize::MAX)?;
-            let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
-            failures.retain(|failure| {
-                let (text, name) = (failure.text.to_lowercase(), &table.name.table);
-                let is_whole =
-                    |at: usize| !text[..at].ends_with(is_in_name) && !text[at + name.len()..].starts_with(is_in_name);
-                text.match_indices(name).any(|(at, _)| is_whole(at))
-            });
-            log.forget_failures(&failures, true)?;
+            erase_traces(self.holder, table, partitions.is_none())?;
         }
         if files.is_empty() && records.is_empty() {
             return Ok(());
         }
         self.record(Event::HistoryPurged { table: table.id, files, records })
     }
+}
+
+/// Those that are beside the log: the kept rows of its queries, and if it is purged whole, its failed statements.
+pub(crate) fn erase_traces(holder: &Holder, table: &Table, is_whole: bool) -> Result<()> {
+    results::erase(&holder.paths, table.id)?;
+    if !is_whole {
+        return Ok(());
+    }
+    let (mut failures, name) = (holder.log.failures(i64::MAX, usize::MAX)?, &table.name.table);
+    let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
+    failures.retain(|failure| {
+        let text = failure.text.to_lowercase();
+        let is_word = |at: usize| !text[..at].ends_with(is_in_name) && !text[at + name.len()..].starts_with(is_in_name);
+        text.match_indices(name).any(|(at, _)| is_word(at))
+    });
+    holder.log.forget_failures(&failures, true)
 }

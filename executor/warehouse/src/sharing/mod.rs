@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -18,7 +18,7 @@ use skep_filesystem::RemoteFile;
 use skep_metastore::{Failure, Head, PartitionRange, Partitions};
 use skep_schemas::access::{Credential, Rule};
 use skep_schemas::catalog::{Function, Location, TableId};
-use skep_schemas::events::{Commit, Origin};
+use skep_schemas::events::{Commit, Digest, Origin};
 use skep_schemas::{Database, Error, ErrorKind, PartitionName, Result, Table, TableName, Version};
 
 use self::server::Server;
@@ -36,14 +36,12 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Catalog {
     paths: Paths,
-    options: Options,
+    pub options: Options,
     /// Present while this process holds the catalog.
     server: Mutex<Option<Arc<Server>>>,
     /// Idle connections to the process that does.
     connections: Mutex<Vec<UnixStream>>,
     pub pins: Arc<Pins>,
-    /// Set in a standby's server: see [`crate::Warehouse::read_after`].
-    pub follower: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 /// Declares each call once: its message, the method that makes it, and the way to the holder's method of that name.
@@ -110,6 +108,8 @@ calls! {
     vacuum(table: Option<TableId>, dry_run: bool) -> Report;
     verify() -> Vec<String>;
     back_up(folder: PathBuf) -> Version;
+    catch_up() -> bool;
+    tip() -> (Version, Option<Digest>);
     ship(pull: Pull) -> Shipment;
     receive(shipment: Shipment) -> bool;
     begin_term() -> ();
@@ -131,8 +131,8 @@ impl Request {
 
 impl Catalog {
     pub(crate) fn new(paths: Paths, options: Options) -> Arc<Self> {
-        let (server, connections, pins, follower) = Default::default();
-        let catalog = Arc::new(Self { paths, options, server, connections, pins, follower });
+        let (server, connections, pins) = Default::default();
+        let catalog = Arc::new(Self { paths, options, server, connections, pins });
         skep_filesystem::register(catalog.paths.state(), Arc::<Self>::downgrade(&catalog));
         catalog
     }

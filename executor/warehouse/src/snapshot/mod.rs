@@ -73,7 +73,8 @@ impl fmt::Debug for Snapshot {
 
 impl Snapshot {
     pub(crate) fn take(catalog: Arc<Catalog>, temporary: Option<Snapshot>) -> Result<Self> {
-        catalog.catch_up();
+        // A standby catches up.
+        catalog.is_current(&[])?;
         let (pin, head) = catalog.pins.pin(catalog.paths(), || catalog.head())?;
         Ok(Self(
             Arc::new(State::new(catalog, At { head, ..At::default() }, temporary, Some(pin), Reads::default())),

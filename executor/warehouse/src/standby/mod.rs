@@ -1,47 +1,34 @@
 //! A home that follows another's log, and can take its place.
 //!
-//! A primary's time as such is a *term*. A promotion raises that term's *fence*: an empty file in a store that both homes
-//! reach. A primary that has had a standby looks for its fence before it changes anything, and again between appending
-//! a commit and publishing it. So no commit that comes after the fence is published or acknowledged.
+//! A primary's time as such is a *term*. A promotion raises that term's *fence*, in a store that both homes reach. A
+//! primary that has had a standby looks for its fence before it changes anything, again between appending a commit and
+//! publishing it, and before it publishes each file. So no commit that comes after the fence is published or acknowledged.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+mod fence;
+mod role;
+
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use skep_metastore::{Head, Metastore, Shipped};
 use skep_schemas::catalog::Location;
-use skep_schemas::{Error, Result, Version};
+use skep_schemas::events::Digest;
+use skep_schemas::{Error, ErrorKind, Result, Version};
 use uuid::Uuid;
 
+use self::role::{Primary, Role};
+pub(crate) use self::role::{ROLE, check_may_write, check_not_standby, watch};
+pub use self::role::{enlist, primary_of};
 use crate::holder::Holder;
-use crate::paths::real_path;
 use crate::sharing::Catalog;
-use crate::{Disk, LocalDisk, Paths, Warehouse, remote};
-
-/// A home has this file once it has been a standby or had one.
-pub(crate) const ROLE: &str = "role.json";
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Role {
-    /// The home's own, or that of the primary that it follows.
-    term: Uuid,
-    /// The remote store in which the fence would stand too, for standbys that do not share the primary's disk.
-    fenced_in: Option<Location>,
-    primary: Option<Primary>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Primary {
-    address: String,
-    /// Set if it is on a shared mount. Then `dfs` and `store` are links into it.
-    home: Option<PathBuf>,
-}
+use crate::{Warehouse, commit, remote, retention};
 
 /// What a standby asks of its primary.
 #[derive(Serialize, Deserialize)]
 pub struct Pull {
-    first: Version,
+    /// The last version that it has, and that one's hash.
+    after: (Version, Option<Digest>),
+    heir: Uuid,
     shares_disk: bool,
     /// The primary is to stop writing first, for good.
     takes_over: bool,
@@ -51,6 +38,7 @@ pub struct Pull {
 pub struct Shipment {
     commits: Vec<Shipped>,
     head: Head,
+    home: PathBuf,
     term: Uuid,
     fenced_in: Option<Location>,
     stores: Vec<Location>,
@@ -62,125 +50,47 @@ pub struct Promotion {
     pub warnings: Vec<String>,
 }
 
-impl Role {
-    fn of(state: &Path) -> Result<Option<Self>> {
-        let path = state.join(ROLE);
-        let bytes = match fs::read(&path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-            bytes => bytes.map_err(|cause| Error::io("read", &path, cause))?,
-        };
-        serde_json::from_slice(&bytes).map(Some).map_err(|cause| Error::io("read", &path, cause.into()))
+impl Pull {
+    fn check_is_of(&self, log: &Metastore) -> Result<()> {
+        let (version, hash) = &self.after;
+        let is_same = log.hash(*version)? == *hash;
+        is_same
+            .then_some(())
+            .ok_or_else(|| Error::data(format!("the primary's log lacks this standby's version {}", version.0)))
     }
 
-    fn of_standby(paths: &Paths) -> Result<(Self, Primary)> {
-        let found = Self::of(paths.state())?.and_then(|role| Some((role.clone(), role.primary?)));
-        found.ok_or_else(|| Error::invalid(format!("{} is not a standby", paths.home().display())))
+    fn commits(&self, log: &Metastore, head: &Head) -> Result<Vec<Shipped>> {
+        log.ship(Version(self.after.0.0 + 1), head.version)
     }
-
-    fn save(&self, home: &Path) -> Result<()> {
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(home)?;
-            serde_json::to_writer(&mut file, self)?;
-            writeln!(file).and_then(|()| file.as_file().sync_all())?;
-            file.persist(home.join(ROLE))?;
-            LocalDisk.sync(home)
-        };
-        write().map_err(|cause| Error::io("write", &home.join(ROLE), cause))
-    }
-
-    fn fence(&self) -> String {
-        format!("ended-{}", self.term)
-    }
-
-    fn raise_local_fence(&self, paths: &Paths) -> Result<()> {
-        let path = paths.store().join(self.fence());
-        let raised = File::create(&path).and_then(|_| LocalDisk.sync(&paths.store()));
-        raised.map_err(|cause| Error::io("create", &path, cause))
-    }
-
-    fn is_fenced_here(&self, paths: &Paths) -> Result<bool> {
-        // Opening asks a file server, which may answer a mere look from its client's cache.
-        let path = paths.store().join(self.fence());
-        match File::open(&path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(false),
-            opened => opened.map(|_| true).map_err(|cause| Error::io("read", &path, cause)),
-        }
-    }
-
-    fn refuse_if_standby(&self) -> Result<()> {
-        let Some(Primary { address, .. }) = &self.primary else { return Ok(()) };
-        let error = Error::denied(format!("this is a standby of {address}, and changes nothing"));
-        Err(error.hint("use the primary, or run skep promote"))
-    }
-}
-
-pub(crate) fn check_not_standby(paths: &Paths) -> Result<()> {
-    Role::of(paths.state())?.map_or(Ok(()), |role| role.refuse_if_standby())
-}
-
-/// Fails on a standby, and on a primary whose term has ended.
-pub(crate) fn check_may_write(paths: &Paths) -> Result<()> {
-    let Some(role) = Role::of(paths.state())? else { return Ok(()) };
-    role.refuse_if_standby()?;
-    if !role.is_fenced_here(paths)? {
-        let Some(store) = &role.fenced_in else { return Ok(()) };
-        if paths.file_status(&store.join(&role.fence()))?.is_none() {
-            return Ok(());
-        }
-        role.raise_local_fence(paths)?;
-    }
-    Err(Error::denied("a standby has taken this home's place, so it changes nothing").hint("use the promoted one"))
-}
-
-/// The address of the primary, if the home is a standby.
-pub fn primary_of(home: &Path) -> Result<Option<String>> {
-    Ok(Role::of(home)?.and_then(|role| role.primary).map(|primary| primary.address))
-}
-
-/// Makes a new home the standby of the server at `address`, or gives a standby that address. `shared` is called for a
-/// new one, and gives the primary's home if that can be seen from here.
-pub fn enlist(home: &Path, address: &str, shared: impl FnOnce() -> Result<Option<PathBuf>>) -> Result<()> {
-    let address = address.to_owned();
-    if let Some(role @ Role { primary: Some(primary), .. }) = &Role::of(home)? {
-        return Role { primary: Some(Primary { address, ..primary.clone() }), ..role.clone() }.save(home);
-    }
-    if ["catalog", ROLE].iter().any(|name| home.join(name).exists()) {
-        let error = Error::invalid(format!("{} has a catalog of its own, and cannot follow another", home.display()));
-        return Err(error.hint("set SKEP_HOME to a new folder"));
-    }
-    let shared = shared()?;
-    fs::create_dir_all(home).map_err(|cause| Error::io("create", home, cause))?;
-    for (theirs, name) in shared.iter().flat_map(|theirs| [(theirs, "dfs"), (theirs, "store")]) {
-        let (target, link) = (real_path(&theirs.join(name)), home.join(name));
-        if link.read_link().ok().as_ref() != Some(&target) {
-            std::os::unix::fs::symlink(target, &link).map_err(|cause| Error::io("create", &link, cause))?;
-        }
-    }
-    Role { primary: Some(Primary { address, home: shared }), ..Role::default() }.save(home)
 }
 
 impl Catalog {
     /// Whether the log knows of every commit that has been published in `directories` by now, as a listing needs.
     pub(crate) fn is_current(&self, directories: &[Location]) -> Result<bool> {
         let Some(role) = Role::of(self.paths().state())? else { return Ok(true) };
-        let Some(Primary { home, .. }) = &role.primary else { return Ok(!role.is_fenced_here(self.paths())?) };
-        match directories.iter().find(|directory| home.is_none() && !directory.is_remote()) {
-            Some(local) => {
-                Err(Error::unsupported(format!("{local} is on the primary's disk, which this standby lacks")))
-            }
-            None => Ok(self.catch_up()),
+        let lacks_disk = role.primary.as_ref().is_some_and(|primary| primary.home.is_none());
+        if let Some(local) = directories.iter().find(|directory| lacks_disk && !directory.is_remote()) {
+            return Err(Error::unsupported(format!("{local} is on the primary's disk, which this standby lacks")));
         }
-    }
-
-    pub(crate) fn catch_up(&self) -> bool {
-        self.follower.get().is_some_and(|catch_up| catch_up())
+        Ok(role.fence(self.paths()).heir_here()?.is_none() && (role.primary.is_none() || self.catch_up()?))
     }
 }
 
 impl Holder {
+    /// Tells whether this process follows a primary, and has all that it had.
+    pub(crate) fn catch_up(&self) -> Result<bool> {
+        Ok(self.options.follower.get().is_some_and(|catch_up| catch_up()))
+    }
+
+    pub(crate) fn tip(&self) -> Result<(Version, Option<Digest>)> {
+        let version = self.log.head().version;
+        Ok((version, self.log.hash(version)?))
+    }
+
     pub(crate) fn ship(&self, pull: Pull) -> Result<Shipment> {
-        let Pull { first, shares_disk, takes_over } = pull;
+        let Pull { heir, shares_disk, takes_over, .. } = pull;
         check_not_standby(&self.paths)?;
+        pull.check_is_of(&self.log)?;
         let stores = remote::stores(&self.paths)?;
         let is_ready = |role: &Role| !takes_over && (shares_disk || role.fenced_in.is_some() || stores.is_empty());
         let role = match Role::of(self.paths.state())?.filter(is_ready) {
@@ -192,25 +102,42 @@ impl Holder {
                 let mut role = known.unwrap_or(Role { term: Uuid::new_v4(), ..Role::default() });
                 role.fenced_in = role.fenced_in.or(stores.first().filter(|_| !shares_disk).cloned());
                 role.save(self.paths.state())?;
-                if takes_over { role.raise_local_fence(&self.paths).map(|()| role)? } else { role }
+                if takes_over { role.fence(&self.paths).raise(&self.paths, heir).map(|()| role)? } else { role }
             }
         };
-        let head = self.log.head();
-        let commits = self.log.ship(first, head.version)?;
-        Ok(Shipment { commits, head, term: role.term, fenced_in: role.fenced_in, stores })
+        if role.fence(&self.paths).heir_here()?.is_some_and(|other| other != heir) {
+            return Err(fence::taken());
+        }
+        let (head, home) = (self.log.head(), self.paths.home().to_owned());
+        Ok(Shipment {
+            commits: pull.commits(&self.log, &head)?,
+            head,
+            home,
+            term: role.term,
+            fenced_in: role.fenced_in,
+            stores,
+        })
     }
 
     /// Tells whether the standby now has all that the primary had.
     pub(crate) fn receive(&self, shipment: Shipment) -> Result<bool> {
-        let Shipment { commits, head, term, fenced_in, stores } = shipment;
+        let Shipment { commits, head, home, term, fenced_in, stores } = shipment;
         let _writer = self.writer.lock();
-        let (known, _) = Role::of_standby(&self.paths)?;
-        self.log.receive(&commits)?;
-        stores.iter().try_for_each(|store| remote::note_store(&self.paths, store))?;
+        let (known, primary) = Role::of_standby(&self.paths)?;
+        let purged = self.log.receive(&commits)?;
         let own = self.log.head();
+        for table in &purged {
+            let found = self.log.at(own.version).last_table(*table)?;
+            found.map_or(Ok(()), |(table, _)| commit::erase_traces(self, &table, true))?;
+        }
+        if !purged.is_empty() {
+            retention::forget(self)?;
+        }
+        stores.iter().try_for_each(|store| remote::note_store(&self.paths, store))?;
         let mut published = own.unpublished.range(..=head.version).filter(|it| !head.unpublished.contains(it));
         published.try_for_each(|version| self.log.mark_published(*version))?;
-        let role = Role { term, fenced_in, ..known.clone() };
+        let primary = Some(Primary { home: primary.home.is_some().then_some(home), ..primary });
+        let role = Role { term, fenced_in, primary, ..known.clone() };
         if role != known {
             role.save(self.paths.state())?;
         }
@@ -219,16 +146,23 @@ impl Holder {
 
     pub(crate) fn begin_term(&self) -> Result<()> {
         let _writer = self.writer.lock();
-        Role { term: Uuid::new_v4(), ..Role::default() }.save(self.paths.state())
+        let term = Role::of_standby(&self.paths)?.1.heir;
+        Role { term, was_promoted: true, ..Role::default() }.save(self.paths.state())
     }
 }
 
 impl Warehouse {
-    /// Whether this primary has found its fence.
-    pub fn is_replaced(&self) -> bool {
-        let is_fenced = |role: Role| role.is_fenced_here(self.paths()).unwrap_or(false);
-        check_may_write(self.paths()).is_err()
-            && Role::of(self.paths().state()).is_ok_and(|role| role.is_some_and(is_fenced))
+    /// Gives why no server is to serve this home: a standby has taken its place, or that of the primary that it follows.
+    pub fn ending(&self) -> Option<Error> {
+        let role =
+            Role::of(self.paths().state()).ok()?.filter(|role| role.is_replaced(self.paths()).is_ok_and(|is| is))?;
+        Some(if role.primary.is_some() { fence::taken() } else { role::replaced() })
+    }
+
+    /// A warning, if reads may miss what has been committed elsewhere.
+    pub fn doubt(&self) -> Option<&'static str> {
+        let is_behind = self.catalog.is_current(&[]).is_ok_and(|is_current| !is_current);
+        is_behind.then_some("this home is not the primary and cannot ask it, so it reads what its own log has")
     }
 
     /// A primary's answer to a standby.
@@ -238,54 +172,46 @@ impl Warehouse {
 
     /// Takes shipments from `primary` until this standby has all that it has.
     pub fn follow(&self, mut primary: impl FnMut(Pull) -> Result<Shipment>, takes_over: bool) -> Result<()> {
-        let shares_disk = Role::of_standby(self.paths())?.1.home.is_some();
-        loop {
-            let own = self.version()?;
-            let shipment = primary(Pull { first: Version(own.0 + 1), shares_disk, takes_over })?;
-            if shipment.head.version < own {
-                return Err(Error::data(format!(
-                    "the primary's log ends before this standby's, at {}",
-                    shipment.head.version.0
-                )));
-            } else if self.catalog.receive(shipment)? {
-                return Ok(());
-            }
-        }
+        let Primary { home, heir, .. } = Role::of_standby(self.paths())?.1;
+        let mut pull = || primary(Pull { after: self.catalog.tip()?, heir, shares_disk: home.is_some(), takes_over });
+        while !self.catalog.receive(pull()?)? {}
+        Ok(())
     }
 
-    /// From now on, this process calls `catch_up` before it reads the present. That tells whether it could.
+    /// From now on, `catch_up` is called before the present is read. It tells whether it could.
     pub fn read_after(&self, catch_up: impl Fn() -> bool + Send + Sync + 'static) {
-        self.catalog.follower.get_or_init(|| Box::new(catch_up));
+        self.catalog.options.follower.get_or_init(|| Box::new(catch_up));
     }
 
     /// Makes this standby the primary. `handover` is the outcome of following with `takes_over`. Where that failed and
     /// the primary's log cannot be read either, commits may be lost, and it takes `force`.
     pub fn promote(&self, handover: Result<()>, force: bool) -> Result<Promotion> {
         let (paths, mut warnings) = (self.paths(), Vec::new());
-        let (role, Primary { address, home }) = Role::of_standby(paths)?;
-        let risk = |cause: Error| {
+        let (role, Primary { address, home, heir }) = Role::of_standby(paths)?;
+        if role.term.is_nil() {
+            return Err(Error::invalid(format!("this standby has not yet heard from {address}")));
+        } else if role.is_replaced(paths)? {
+            return Err(fence::taken());
+        }
+        let raise = || role.fence(paths).raise(paths, heir);
+        let handover = handover.or_else(|cause| {
+            let home = home.as_ref().filter(|_| cause.kind != ErrorKind::Conflict).ok_or(cause)?;
+            // Its log is whole once the fence stands, which it is not to do unless that log can be read.
+            self.drain(home, &role).and_then(|()| raise()).and_then(|()| self.drain(home, &role))
+        });
+        if let Err(cause) = handover {
             let version = self.version()?.0;
             let message = format!("any commit that {address} made after version {version} is lost: {}", cause.message);
-            if force { Ok(message) } else { Err(Error::invalid(message).hint("add --force to promote all the same")) }
-        };
-        match (handover, &home) {
-            (Ok(()), _) => {}
-            (Err(_), Some(home)) => {
-                // Its log is whole once the fence stands.
-                let ended = Role::of(home)?.filter(|theirs| theirs.primary.is_none()).unwrap_or(role.clone());
-                let drained = ended.raise_local_fence(paths).and_then(|()| self.drain(home, &role));
-                warnings.extend(drained.err().map(risk).transpose()?);
+            match cause.kind {
+                ErrorKind::Conflict => return Err(cause),
+                _ if !force => return Err(Error::invalid(message).hint("add --force to promote all the same")),
+                _ => warnings.push(message),
             }
-            (Err(cause), None) => {
-                warnings.push(risk(cause)?);
-                match &role.fenced_in {
-                    Some(store) => self.raise_remote_fence(&store.join(&role.fence()))?,
-                    None => {
-                        warnings.push("no storage is shared with the old primary, so nothing stops it: do that".into())
-                    }
-                }
+            if home.is_none() && role.fenced_in.is_none() {
+                warnings.push("no storage is shared with the old primary, so nothing stops it: do that".into());
             }
         }
+        raise()?;
         if home.is_none() {
             warnings.extend(self.local_tables()?);
         }
@@ -294,21 +220,16 @@ impl Warehouse {
     }
 
     fn drain(&self, home: &Path, role: &Role) -> Result<()> {
+        if Role::of(home)?.is_none_or(|theirs| theirs.term != role.term || theirs.primary.is_some()) {
+            return Err(Error::not_found(format!("{} is not the primary's home", home.display())));
+        }
         let log = Metastore::open_to_read(&home.join("catalog"))?;
-        let (head, term, fenced_in) = (log.head(), role.term, &role.fenced_in);
         let ship = |pull: Pull| {
-            let commits = log.ship(pull.first, head.version)?;
-            Ok(Shipment { commits, head: head.clone(), term, fenced_in: fenced_in.clone(), stores: Vec::new() })
+            let (head, Role { term, fenced_in, .. }) = (log.head(), role.clone());
+            let commits = pull.check_is_of(&log).and_then(|()| pull.commits(&log, &head))?;
+            Ok(Shipment { commits, head, home: home.to_owned(), term, fenced_in, stores: Vec::new() })
         };
         self.follow(ship, true)
-    }
-
-    fn raise_remote_fence(&self, fence: &Location) -> Result<()> {
-        let folder = self.staging()?;
-        let empty = folder.new_file();
-        self.paths()
-            .on_remote("write", fence, |remote, path| File::create(&empty).and_then(|_| remote.upload(&empty, path)))?;
-        Ok(())
     }
 
     /// A warning for each table whose files stayed on the old primary's disk.
