@@ -153,7 +153,7 @@ declare! {
     WAREHOUSE_DIR: String = "hive.metastore.warehouse.dir", "/user/hive/warehouse", "The directory of new databases and of the tables of `default`.";
     QUEUE: String = "mapreduce.job.queuename", "default", "The queue in which statements run.";
     PRIORITY: Priority = "mapreduce.job.priority", "NORMAL", "Which of a queue's statements go first.";
-    REDUCERS: i64 = "mapreduce.job.reduces", "-1", "How many groups, and so files, DISTRIBUTE BY, SORT BY and CLUSTER BY make; below 1, one.";
+    REDUCERS: i64 = "mapreduce.job.reduces", "-1", "How many groups, and so files, DISTRIBUTE BY, SORT BY and CLUSTER BY make; below 1, one, or on a cluster, as many as the rows call for.";
     IGNORE_ERRORS: bool = "hive.cli.errors.ignore", "false", "Go on with a script after a failed statement.";
     PRINT_DATABASE: bool = "hive.cli.print.current.db", "true", "Show the current database in the shell's prompt.";
     SUBSTITUTE: bool = "hive.variable.substitute", "true", "Replace `${name}` in statements.";

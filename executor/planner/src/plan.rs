@@ -76,6 +76,8 @@ pub enum Node {
     Sort {
         keys: Vec<SortKey>,
         fetch: Option<usize>,
+        /// DISTRIBUTE BY. A cluster may then sort apart, as long as the rows that agree on these are together.
+        spread: Vec<Slot>,
     },
     Limit {
         skip: usize,
@@ -100,7 +102,7 @@ pub enum Node {
         script: Box<transform::Transform>,
         arguments: Vec<Slot>,
         results: Vec<Slot>,
-        /// Whether one process gets all the rows, so that those of a DISTRIBUTE BY key meet.
+        /// Whether it follows a DISTRIBUTE BY, which only a cluster acts on. Elsewhere, one process then gets all the rows.
         is_reducer: bool,
     },
     /// The root of a query.
@@ -173,7 +175,7 @@ impl Node {
                 slots(&window.partition_by).chain(keys(&window.order_by)).chain(arguments).collect()
             }
             Self::Generate { list: slot, .. } | Self::Require { condition: slot, .. } => vec![slot.name()],
-            Self::Sort { keys: order, .. } => keys(order).collect(),
+            Self::Sort { keys: order, spread, .. } => keys(order).chain(slots(spread)).collect(),
             Self::Union { columns, .. } => columns.iter().flat_map(|(_, sources)| slots(sources)).collect(),
             Self::Unique { keys: used, .. } | Self::Transform { arguments: used, .. } | Self::Return(used) => {
                 slots(used).collect()

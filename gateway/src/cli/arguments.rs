@@ -121,7 +121,7 @@ pub enum Task {
         /// Where other executors fetch rows from this one; by default any that is free
         #[arg(long, default_value = "0", hide_default_value = true)]
         port: u16,
-        /// The local folder for rows between stages, and for spills [default: ~/.cache/skep/executor]
+        /// The local folder in whose skep-executors it keeps rows between stages, and spills [default: ~/.cache]
         #[arg(long, value_name = "FOLDER")]
         scratch: Option<PathBuf>,
         /// Give a setting a value; skep.memory.limit is for all its tasks together

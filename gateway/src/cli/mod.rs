@@ -55,7 +55,7 @@ fn run(mut arguments: Arguments) -> Result<ExitCode> {
     let service = match &arguments.task {
         Some(Task::Upkeep(task)) => return upkeep::run(task, &arguments.hiveconf),
         Some(Task::Executor { join, port, scratch, .. }) => {
-            let scratch = scratch.clone().or_else(|| Some(std::env::home_dir()?.join(".cache/skep/executor")));
+            let scratch = scratch.clone().or_else(|| Some(std::env::home_dir()?.join(".cache")));
             let scratch = scratch.ok_or_else(|| Error::invalid("there is no home directory").hint("give --scratch"))?;
             let settings = site::settings(&site::file_systems()?, &arguments.hiveconf)?;
             server::allow_many_files();

@@ -186,6 +186,40 @@ fn rows_are_dealt_many_ways_among_executors_near_and_far() {
 }
 
 #[test]
+fn tasks_keep_distributed_keys_together_and_draw_their_own_random_numbers() {
+    let home = Home::new();
+    let cluster = Cluster::start(&home, 2, &[FORCED, NARROW]);
+    fill(&cluster.server);
+    let files = |script: &str| {
+        let count = "select count(distinct input__file__name), count(distinct k, input__file__name) from w";
+        cluster.server.rows(&format!("drop table if exists w; {script}; {count}"))
+    };
+    let rows = "select n, n div 8 % 5 k from t distribute by k";
+    assert_eq!(files(&format!("create table w (n int) partitioned by (k int); insert into w {rows}")), json!([[5, 5]]));
+    assert_eq!(files(&format!("set mapreduce.job.reduces=1; create table w as {rows}")), json!([[1, 5]]));
+    assert_eq!(files(&format!("set mapreduce.job.reduces=3; create table w as {rows} sort by n"))[0][1], 5);
+    let spread = files(&format!("create table w as {rows} sort by n"));
+    assert!(spread[0][0] != 1 && spread[0][1] == 5, "{spread}");
+    let behind = "select n, lag(n) over (partition by input__file__name order by block__offset__inside__file) b from w";
+    assert_eq!(cluster.server.rows(&format!("select count(*) from ({behind}) l where b > n")), json!([[0]]));
+    assert_eq!(cluster.server.rows("select count(distinct r) from (select rand(7) r from t) x"), json!([[4000]]));
+}
+
+#[test]
+fn an_executor_leaves_other_folders_alone_and_makes_its_own_again() {
+    let (home, machine) = (Home::new(), Home::new());
+    let theirs = machine.path().join("123e4567-e89b-12d3-a456-426614174000");
+    std::fs::create_dir(&theirs).unwrap();
+    let mut cluster = Cluster::start(&home, 0, &[FORCED]);
+    let process = machine.command(&["executor", "--join", cluster.server.door(), "--scratch", "."]).spawn();
+    cluster.executors.push(Executor(process.unwrap(), machine));
+    let cluster = cluster.grow(0);
+    std::fs::remove_dir_all(theirs.with_file_name("skep-executors")).unwrap();
+    assert_eq!(cluster.server.rows("select 1"), json!([[1]]));
+    assert!(theirs.exists());
+}
+
+#[test]
 fn statistics_choose_the_place_and_a_forced_cluster_needs_an_executor() {
     let home = Home::new();
     let refusal = || home.run(&["--hiveconf", FORCED, "-e", "select 1"]).err;

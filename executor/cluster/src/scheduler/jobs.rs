@@ -27,6 +27,8 @@ const TICK: Duration = Duration::from_millis(50);
 const LONELINESS: Duration = Duration::from_secs(30);
 /// A run that has had no task running or ready for so long never will: Ballista has refused a status.
 const STANDSTILL: Duration = Duration::from_secs(5);
+/// How long a job that writes no files waits for its tasks to stop.
+const QUERIES_PATIENCE: Duration = Duration::from_secs(1);
 const FETCHES_AT_ONCE: usize = 8;
 
 enum Setback {
@@ -184,6 +186,7 @@ impl Hub {
         let super::Board { members, runs, .. } = &mut *board;
         let Some(run) = runs.get_mut(&number) else { return };
         run.is_over = true;
+        let patience = if run.job.terms.remote.is_empty() { QUERIES_PATIENCE } else { PATIENCE };
         let told = run.told.iter().filter_map(|executor| members.get(executor));
         told.for_each(|member| _ = member.orders.send(Order::Forget(number.to_string())));
         let is_running = matches!(run.graph.read().await.status().status, Some(Status::Running(_)));
@@ -196,7 +199,7 @@ impl Hub {
                 events.recv().await;
             }
         };
-        let _ = timeout(PATIENCE, stopped).await;
+        let _ = timeout(patience, stopped).await;
         self.board.lock().await.runs.remove(&number);
     }
 }

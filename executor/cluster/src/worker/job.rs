@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::SocketAddr;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
@@ -34,7 +34,7 @@ type Trail = Result<Vec<Location>>;
 /// What lasts as long as a connection to a server.
 pub struct Session {
     cpu: Handle,
-    memory: u64,
+    pub memory: u64,
     pub scratch: Arc<Scratch>,
     pub peers: Arc<Peers>,
     pub config: SessionConfig,
@@ -67,6 +67,10 @@ impl Session {
         let config = config.set_str(BALLISTA_SHUFFLE_COMPRESSION_CODEC, codec);
         let (cpu, memory, (asked, questions, builds)) = (worker.cpu.clone(), worker.memory, Default::default());
         Arc::new(Self { cpu, memory, scratch, peers, config, news, asked, questions, builds })
+    }
+
+    pub fn slots(&self) -> usize {
+        self.cpu.metrics().num_workers()
     }
 
     pub fn answer(&self, question: u64, places: Trail) {
@@ -115,8 +119,9 @@ impl Job {
         let (folder, scout) =
             (session.scratch.path().join(&name), Arc::new(Scout(terms.config.clone(), session.clone())));
         skep_filesystem::register(&terms.alias(), Arc::<Scout>::downgrade(&scout));
-        let copies =
-            fs::create_dir(&folder).map(|()| Copies::default()).map_err(|cause| Error::io("create", &folder, cause));
+        // A cleaner of caches may have taken the folders above.
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        let copies = made.map(|()| Copies::default()).map_err(|cause| Error::io("create", &folder, cause));
         let (session, terms, (cancel, tasks)) = (session.clone(), terms.into(), Default::default());
         Self { session, name, terms, folder, copies, scout, cancel, tasks }
     }
@@ -138,8 +143,6 @@ impl Job {
 
     pub fn start(&self, launch: Launch) {
         let (session, number) = (self.session.clone(), launch.number);
-        let memory =
-            self.terms.memory.unwrap_or(u64::MAX).min(session.memory) / session.cpu.metrics().num_workers() as u64;
         let task = self.copies.clone().map(|copies| Task {
             builds: session.builds(&launch),
             session: session.clone(),
@@ -147,7 +150,6 @@ impl Job {
             folder: self.folder.clone(),
             cancel: self.cancel.clone(),
             copies,
-            memory,
             launch,
         });
         let running = session.cpu.spawn(async move { task.map_err(Fault::Failed)?.run().await });

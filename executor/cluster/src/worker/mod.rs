@@ -31,6 +31,9 @@ use crate::{Secret, say};
 /// How soon an executor tries its servers again: at first, and at the latest.
 const RETRYING: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
 
+/// In `--scratch`, where each executor has its folder. Those of dead ones are removed, so nothing else may lie there.
+const FOLDERS: &str = "skep-executors";
+
 pub struct Worker {
     /// Tried in turn: a primary and its standbys.
     pub servers: Vec<String>,
@@ -80,7 +83,7 @@ impl Worker {
 
     /// Gives what ended the connection, or fails if this executor cannot work at all.
     async fn serve(&self, server: &str, mut joined: Joined, secret: &Secret) -> Result<Error> {
-        let scratch = Arc::new(Scratch::create_in(&self.scratch)?);
+        let scratch = Arc::new(Scratch::create_in(&self.scratch.join(FOLDERS))?);
         let folder = scratch.path().to_str().ok_or_else(|| Error::invalid("the scratch folder's name is not UTF-8"))?;
         // It is reached at the address from which it reached the server.
         let wanted = SocketAddr::new(joined.own.ip(), self.port);
@@ -100,7 +103,7 @@ impl Worker {
             let name = scratch.path().file_name().unwrap_or_default().as_encoded_bytes();
             let folder = Uuid::try_parse_ascii(name).map_err(broken)?;
             joined.sender.send(&Hello::Executor { address, folder, slots, sees_home }).await?;
-            let peers = Peers::new(secret, Some(self.scratch.clone()));
+            let peers = Peers::new(secret, Some(self.scratch.join(FOLDERS)));
             say(format_args!("joined {server} with {slots} slot(s), as {address}"));
             let session = Session::new(self, scratch.clone(), peers, joined.sender.outbox(), address);
             self.obey(joined.receiver, session).await

@@ -9,12 +9,13 @@ use ballista_core::JobId;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use skep_filesystem::side_by_side;
-use skep_functions::{Copies, with_copies};
+use skep_functions::{Copies, as_task};
 use skep_operators::write::{Written, WrittenFile};
 use skep_operators::{Batches, Execution, Figures, IntoEngine, Operator, OperatorExec, compact, decode};
 use skep_schemas::{Error, ErrorKind};
@@ -35,7 +36,6 @@ pub struct Task {
     pub copies: Copies,
     pub builds: Arc<StageBuilds>,
     pub cancel: CancellationToken,
-    pub memory: u64,
     pub launch: Launch,
 }
 
@@ -48,10 +48,10 @@ impl Task {
     }
 
     async fn attempt(self, fault: Arc<Mutex<Option<Fault>>>) -> Result<Work> {
-        let Self { session, terms, folder, copies, builds, cancel, memory, launch } = self;
+        let Self { session, terms, folder, copies, builds, cancel, launch } = self;
         let Launch { number, job, stage, task, plan, hash, inputs, .. } = launch;
         let (job, scratch) = (JobId::new(job), tempfile::tempdir_in(folder)?);
-        let plan = with_copies(&copies, || decode(&plan))?;
+        let plan = as_task(task, &copies, || decode(&plan))?;
         let mut execution = Execution::new(scratch.path().to_owned());
         execution.shuffle = Some(Arc::new(Inputs { peers: session.peers.clone(), job: job.clone(), outputs: inputs }));
         execution.builds = builds.0.clone();
@@ -63,6 +63,10 @@ impl Task {
             execution.output.clone_from(&terms.folder);
         }
         let execution = Arc::new(execution);
+        // A merge holds a batch of every run, and cannot spill.
+        let merges = plan.exists(|operator| Ok(operator.is::<SortPreservingMergeExec>()))?;
+        let memory =
+            terms.memory.unwrap_or(u64::MAX).min(session.memory) / if merges { 1 } else { session.slots() as u64 };
         let context = execution.context(session.config.clone(), memory)?;
 
         let is_dealt = hash.is_some();

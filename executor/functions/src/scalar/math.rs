@@ -95,12 +95,13 @@ fn rand(c: Call) -> Result<Typed> {
             b.by_row(|_| Some(random.random::<f64>()))
         });
     }
-    // java.util.Random, seeded by the first row.
-    let state = AtomicU64::new(UNSEEDED);
+    // java.util.Random, seeded by the first row. Each task of a cluster but the first has a sequence of its own.
+    let (state, salt) = (AtomicU64::new(UNSEEDED), (crate::task::number() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
     c.volatile().kernel(Double, move |b| {
         b.map(|seed: Option<i64>| {
             let step = |state: u64| state.wrapping_mul(MULTIPLIER).wrapping_add(11) & MASK;
-            let seeded = |state| if state == UNSEEDED { (seed.unwrap_or(0) as u64 ^ MULTIPLIER) & MASK } else { state };
+            let seeded =
+                |state| if state == UNSEEDED { (seed.unwrap_or(0) as u64 ^ MULTIPLIER ^ salt) & MASK } else { state };
             let before =
                 state.try_update(Ordering::Relaxed, Ordering::Relaxed, |state| Some(step(step(seeded(state)))));
             let first = step(seeded(before.ok()?));

@@ -92,6 +92,12 @@ impl Planner<'_> {
             keys.push((reducer.clone(), Direction::ASCENDING));
             rows.reducer = Some((reducer, reducers as u32));
         }
+        let together = match &rows.reducer {
+            _ if limit.is_some() || spread.is_empty() => Vec::new(),
+            Some((reducer, _)) => vec![reducer.clone()],
+            None if reducers == 1 => vec![computed.slot(&mut self.slots, "reducer", Typed::int(0))],
+            None => spread.iter().map(|key| computed.slot(&mut self.slots, "key", key.clone())).collect(),
+        };
         let mut sorted: Vec<(Typed, Direction)> =
             spread.into_iter().take(cluster_by.len()).map(|key| (key, Direction::ASCENDING)).collect();
         for item in order_by.iter().chain(sort_by) {
@@ -110,9 +116,10 @@ impl Planner<'_> {
         computed.apply(&mut rows.plan);
 
         let size = |count: u64| usize::try_from(count).unwrap_or(usize::MAX).min(i64::MAX as usize / 2);
-        if !keys.is_empty() {
+        if !keys.is_empty() || !together.is_empty() {
             rows.plan.push(Node::Sort {
                 keys,
+                spread: together,
                 fetch: limit.map(|limit| size(limit.offset) + size(limit.count)).filter(|&rows| rows > 0),
             });
         }

@@ -168,6 +168,6 @@ impl Planner<'_> {
             let table = function.alias.as_ref().map(|alias| alias.name.clone()).or_else(|| column.table.clone());
             renamed.push(Name { table, ..column.clone() });
         }
-        Ok((plan.then(Node::Sort { keys, fetch: None }), renamed))
+        Ok((plan.then(Node::Sort { keys, fetch: None, spread: Vec::new() }), renamed))
     }
 }

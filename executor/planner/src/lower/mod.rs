@@ -177,7 +177,13 @@ impl Lowering<'_> {
                 };
                 input.group_by(&partition_by, self.width.of(rows))?.operator(Operator::Window(window), &keep, added)
             }
-            Node::Sort { keys, fetch } => input.sort(&keys, fetch)?.pause(),
+            Node::Sort { keys, spread, .. }
+                if self.width.is_cluster() && !spread.is_empty() && self.width.of(rows) > 1 =>
+            {
+                input.group_by(&spread, self.width.of(rows))?.sort_each(&keys, None)?.pause()
+            }
+            Node::Sort { keys, .. } if keys.is_empty() && !self.width.is_cluster() => input,
+            Node::Sort { keys, fetch, .. } => input.sort(&keys, fetch)?.pause(),
             Node::Limit { skip, fetch } => {
                 let each = Flow::new(LocalLimitExec::new(input.exec, skip.saturating_add(fetch)), input.spread);
                 Flow::new(GlobalLimitExec::new(each.gather().exec, skip, Some(fetch)), Spread::InOrder)
@@ -190,7 +196,7 @@ impl Lowering<'_> {
                 input.pass(Operator::Require(checks::Require { condition: positions.get(condition.name())?, message }))
             }
             Node::Transform { script, arguments, is_reducer, .. } => {
-                let input = if is_reducer { input.gather() } else { input };
+                let input = if is_reducer && !self.width.is_cluster() { input.gather() } else { input };
                 let flow = input.numbered(&arguments)?.operator(Operator::Transform(*script), &[], added);
                 Flow { spread: Spread::InOrder, ..flow }
             }
