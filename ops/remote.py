@@ -117,7 +117,8 @@ def s3_server(skep: str, peers: Path, port: int, folder: Path) -> Iterator[Envir
     endpoint = f"http://127.0.0.1:{port}"
     site = {"fs.defaultFS": "s3a://trial", "fs.s3a.endpoint": endpoint}
     environment = configured(folder / "s3", {"core-site.xml": site})
-    environment |= {"AWS_ACCESS_KEY_ID": "skep", "AWS_SECRET_ACCESS_KEY": "skep-secret"}
+    # The endpoint is named twice, since some suites drop Hadoop's variables.
+    environment |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": "skep", "AWS_SECRET_ACCESS_KEY": "skep-secret"}
     create = [
         "curl",
         "-sX",
