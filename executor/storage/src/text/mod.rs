@@ -8,6 +8,7 @@ mod check;
 mod columns;
 mod diagnosis;
 mod dialect;
+mod faithful;
 mod fields;
 mod lines;
 mod records;

@@ -48,7 +48,8 @@ impl TextSink {
 
 impl Sink for TextSink {
     fn encoder(self: Arc<Self>) -> Box<dyn Encoder> {
-        Box::new(TextEncoder { sink: self, lines: Vec::new() })
+        let summary = self.text.may_be_faithful().then(|| Summary::new(self.text.layout.columns().len()));
+        Box::new(TextEncoder { sink: self, lines: Vec::new(), summary })
     }
 
     fn finish(&self) -> Result<()> {
@@ -62,10 +63,13 @@ impl Sink for TextSink {
 struct TextEncoder {
     sink: Arc<TextSink>,
     lines: Vec<u8>,
+    /// That of their rows, until some lines have had to be read back.
+    summary: Option<Summary>,
 }
 
 impl Encoder for TextEncoder {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.summary.iter_mut().for_each(|summary| summary.add(batch));
         self.sink.text.write_rows(batch, &mut self.lines)
     }
 
@@ -81,8 +85,11 @@ impl Encoder for TextEncoder {
         let text = &self.sink.text;
         let lines = text.encoding.encode(std::mem::take(&mut self.lines));
         self.sink.file.append(&lines)?;
-        // A value that holds a delimiter or a line's end reads back as something else, and statistics must describe
-        // what a reader will see.
+        if let Some(summary) = self.summary.take().filter(|summary| text.is_faithful(&lines, summary)) {
+            self.summary = Some(Summary::new(summary.columns.len()));
+            return Ok(summary);
+        }
+        // Statistics must describe what a reader will see.
         let (name, all) = ("a file being written", Projection::all(text.layout.columns()));
         let stream = Box::new(std::io::Cursor::new(lines));
         let batches = match text.row_end() {

@@ -234,3 +234,36 @@ fn statistics_describe_what_a_reader_will_see() {
     let two_lines = parsed(&delimited("a string", &[("escape.delim", "\\")]), b"a\\nb\n");
     assert_eq!(write(&delimited("a string", &[]), &folder.path().join("out"), &two_lines).rows, 2);
 }
+
+#[test]
+fn statistics_taken_from_the_rows_are_those_that_reading_finds() {
+    let texts =
+        ["", "a", " a ", "\\N", "x\\N", "null", "a,b", "a\"b", "\"", "a\\", "a\nb", "a\rb", "\u{1}", "\0", "é\u{2028}"];
+    let texts = texts.map(|text| serde_json::to_string(text).unwrap());
+    let cases = [
+        ("string", Vec::from_iter(texts.iter().map(String::as_str))),
+        ("boolean", vec!["true", "false"]),
+        ("bigint", vec!["-9223372036854775808", "0"]),
+        ("float", vec!["0.1", "-0.0", "1.4e-45", "3.4028235e38", "\"NaN\"", "\"-Infinity\""]),
+        ("double", vec!["0.1", "-0.0", "4.9e-324", "1.7976931348623157e308", "2e23", "\"NaN\"", "\"Infinity\""]),
+        ("decimal(38,20)", vec!["-999999999999999999.99999999999999999999", "1e-20", "0"]),
+        ("date", vec!["\"0000-01-01\"", "\"0001-01-01\"", "\"1582-10-10\"", "\"9999-12-31\""]),
+        (
+            "timestamp",
+            vec!["\"0001-01-01 00:00:00\"", "\"1969-12-31 23:59:59.999999999\"", "\"9999-12-31 23:59:59.5\""],
+        ),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    for (ty, values) in cases {
+        for (value, columns) in values.iter().chain(&["null"]).flat_map(|value| [(value, "v "), (value, "n int; v ")]) {
+            let columns = format!("{columns}{ty}");
+            let rows =
+                parsed(&delimited(&columns, &[("serde", "JsonSerDe")]), format!("{{\"v\": {value}}}").as_bytes());
+            for serde in ["LazySimpleSerDe", "OpenCSVSerde", "JsonSerDe"] {
+                let (layout, path) = (delimited(&columns, &[("serde", serde)]), folder.path().join("out"));
+                let statistics = write(&layout, &path, &rows);
+                assert_eq!(statistics, layout.measure(&file(&path)).unwrap(), "{value} in {columns} by {serde}");
+            }
+        }
+    }
+}

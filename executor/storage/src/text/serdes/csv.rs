@@ -18,6 +18,10 @@ impl Quoting {
             escape: character("escapeChar", '"'),
         }
     }
+
+    pub fn is_usual(&self) -> bool {
+        ",;|\t".contains(self.separator) && self.quote == '"' && "\"\\".contains(self.escape)
+    }
 }
 
 /// What of a line does not reach the table.
