@@ -30,6 +30,7 @@ use crate::wire::put;
 
 const PAGE_BYTES: usize = 128 << 10;
 const PAGE_VALUES: usize = 32 << 10;
+const SAMPLE: usize = 1024;
 
 pub struct Chunk {
     descriptor: ColumnDescPtr,
@@ -116,7 +117,17 @@ impl Chunk {
         overflows
     }
 
+    /// Gives the dictionary up before it is used, if hardly any of the first values repeats.
+    fn try_dictionary(&mut self, array: &ArrayRef) {
+        self.encode(&array.slice(0, SAMPLE));
+        self.indexing = 32 * self.dictionary.len() < 31 * self.indexes.len().max(SAMPLE / 2);
+        (self.dictionary, self.indexes) = Default::default();
+    }
+
     fn write_values(&mut self, array: &ArrayRef) -> Result<()> {
+        if self.indexing && self.dictionary.len() == 0 && array.len() > 2 * SAMPLE {
+            self.try_dictionary(array);
+        }
         let entries = self.dictionary.len();
         self.encode(array);
         // Text in the dictionary is summarised once, at the end; numbers whenever one is new.
@@ -166,6 +177,8 @@ impl Chunk {
                 key[..N].copy_from_slice(&bytes);
                 self.indexes.push(self.dictionary.index(u128::from_le_bytes(key), |page| page.extend(&bytes[..width])));
             }
+        } else if width == N {
+            self.plain.extend(values.iter().flat_map(|value| plain(*value)));
         } else {
             self.plain.reserve(width * values.len() + N);
             for value in values.iter() {
