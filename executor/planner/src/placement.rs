@@ -11,6 +11,9 @@ use skep_storage::Source;
 use crate::optimize::Forest;
 use crate::plan::{Node, Plan};
 
+/// Arrow's streams take about 60 levels, and a map is two.
+const DEEPEST_TYPE: usize = 24;
+
 /// The cluster of a home. It is asked only about statements that could use it.
 pub trait Cluster {
     /// None unless an executor has joined.
@@ -81,6 +84,7 @@ impl Forest {
         remote: &[Option<Location>],
     ) -> Result<Placement> {
         let is_forced = match settings.get(&EXECUTION_MODE) {
+            _ if self.roots.is_empty() => return Ok(Placement::Here(None)),
             ExecutionMode::Cluster => true,
             ExecutionMode::Auto if self.is_large(settings) => false,
             _ => return Ok(Placement::Here(None)),
@@ -90,8 +94,10 @@ impl Forest {
             let hint = format!("serve this home with {}, and run skep executor --join HOST:PORT", CLUSTER_PORT.key);
             return if is_forced { Err(error.hint(hint)) } else { Ok(Placement::Here(None)) };
         };
-        if let Some(name) = self.file_outside(shared.as_deref()) {
-            let warning = format!("the statement does not run on the cluster, whose executors cannot read {name}");
+        let is_deep = self.any(|plan| plan.slots.iter().any(|slot| slot.ty().depth() > DEEPEST_TYPE));
+        let deep = is_deep.then(|| format!("a type that nests more than {DEEPEST_TYPE} deep"));
+        if let Some(what) = deep.or_else(|| self.file_outside(shared.as_deref())) {
+            let warning = format!("the statement does not run on the cluster, whose executors cannot read {what}");
             return Ok(Placement::Here(is_forced.then_some(warning)));
         }
         let mut needs_home = self.file_outside(None).is_some();
