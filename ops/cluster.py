@@ -87,7 +87,9 @@ class Trial:
     def send(self, cluster: Cluster, sql: str) -> subprocess.Popen[bytes]:
         """The server itself plans and commits it."""
         command = [self.skep, "-S", "--server", cluster.url, *flags(FORCED), "-e", sql]
-        return subprocess.Popen(command, env={"SKEP_TOKEN": cluster.token}, stderr=subprocess.PIPE)
+        return subprocess.Popen(
+            command, env={"SKEP_TOKEN": cluster.token}, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
 
     def finish(self, cluster: Cluster, sql: str) -> None:
         with self.send(cluster, sql) as client:
@@ -189,6 +191,8 @@ class Trial:
         narrow = "set skep.cluster.task.rows=1;"
         with self.cluster(dict(os.environ), []) as cluster:
             for executors in (10, 100, self.options.most):
+                # So that the executors, but not the server, give back the memory in which they made their key.
+                cluster.environment["MIMALLOC_PURGE_DELAY"] = "0"
                 while len(cluster.executors) < executors:
                     cluster.grow(CORES[-1:] * 10)
                 if executors == 10:
