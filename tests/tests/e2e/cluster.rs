@@ -224,10 +224,18 @@ fn deep_plans_and_types_and_an_insert_with_nothing_to_do_run_too() {
     let home = Home::new();
     let cluster = Cluster::start(&home, 1, &[FORCED, NARROW]);
     fill(&cluster.server);
-    let nested = |depth: usize, start: &str, core: &str, end: &str| format!("{}{core}{}", start.repeat(depth), end.repeat(depth));
+    let nested = |depth: usize, start: &str, core: &str, end: &str| {
+        format!("{}{core}{}", start.repeat(depth), end.repeat(depth))
+    };
     for (sql, rows) in [
         (format!("select max({}) from t", nested(300, "abs(1 + ", "n", ")")), 4299),
-        (format!("select max(n) from {}", nested(100, "(select n from ", "t", " lateral view explode(array(1)) v) s")), 3999),
+        (
+            format!(
+                "select max(n) from {}",
+                nested(100, "(select n from ", "t", " lateral view explode(array(1)) v) s")
+            ),
+            3999,
+        ),
         (format!("select count(*) from (select distinct {} from t) d", nested(20, "array(", "n", ")")), 4000),
         (format!("select count(*) from (select distinct {} from t) d", nested(90, "array(", "n", ")")), 4000),
         ("insert overwrite table t partition (p=1) if not exists select 1; select count(*) from t".into(), 4000),
