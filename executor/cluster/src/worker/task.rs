@@ -71,9 +71,9 @@ impl Task {
 
         let is_dealt = hash.is_some();
         let schema = if is_dealt { as_dealt(&plan.schema()) } else { plan.schema() };
-        let stored = schema.clone();
+        let (stored, ended) = (schema.clone(), cancel.clone());
         let rows = plan.execute(0, context.clone())?.map(move |rows| match rows? {
-            rows if destination.is_some() => deliver(&rows, &terms),
+            rows if destination.is_some() => deliver(&rows, &terms, &ended),
             rows if is_dealt => converted(&rows, &stored),
             rows => compact(&rows, SLACK_BYTES),
         });
@@ -102,17 +102,19 @@ fn unstored(cause: DataFusionError) -> Error {
     Error::new(ErrorKind::Io, format!("cannot store a task's rows: {}", cause.strip_backtrace()))
 }
 
+fn check(cancel: &CancellationToken) -> skep_schemas::Result<()> {
+    if cancel.is_cancelled() { Err(Error::cancelled("the statement was cancelled")) } else { Ok(()) }
+}
+
 /// Ballista's writer runs apart from whoever awaits it, and stops only when its rows do.
 fn until_cancelled(rows: Batches, cancel: CancellationToken) -> Batches {
     let rows = rows.take_until(cancel.clone().cancelled_owned());
-    let end = stream::iter([cancel]).filter_map(async |cancel| {
-        cancel.is_cancelled().then(|| Err(Error::cancelled("the statement was cancelled")).engine())
-    });
+    let end = stream::iter([cancel]).filter_map(async |cancel| check(&cancel).engine().err().map(Err));
     rows.chain(end).boxed()
 }
 
 /// Makes a write's files last: it syncs those on the shared mount, or else sends them to HDFS or S3.
-fn deliver(report: &RecordBatch, terms: &Terms) -> Result<RecordBatch> {
+fn deliver(report: &RecordBatch, terms: &Terms, cancel: &CancellationToken) -> Result<RecordBatch> {
     let mut written = Written::decode(report)?;
     let keep = |WrittenFile { path, .. }: &WrittenFile| {
         let Some(folder) = &terms.remote[written.destination] else {
@@ -121,7 +123,10 @@ fn deliver(report: &RecordBatch, terms: &Terms) -> Result<RecordBatch> {
         };
         let place = folder.join(&path.file_name().unwrap_or_default().to_string_lossy());
         let (remote, to) = terms.config.reach(&place)?;
+        check(cancel)?;
         let stamp = remote.upload(path, &to).map_err(|cause| Error::io("write", place.0.as_ref(), cause))?;
+        // If the server has died, the folder may have been swept while the file was on its way.
+        check(cancel).inspect_err(|_| _ = remote.remove_file(&to))?;
         Ok(Some((place, stamp)))
     };
     let places = side_by_side(&written.files, keep).engine()?;
